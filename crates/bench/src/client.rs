@@ -1,0 +1,74 @@
+//! One kept-alive HTTP connection.
+
+use std::net::SocketAddr;
+
+use anyhow::ensure;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{
+    Method, Request, StatusCode,
+    client::conn::http1::{SendRequest, handshake},
+    header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue},
+};
+use hyper_util::rt::TokioIo;
+use serde_json::Value;
+use tokio::net::TcpStream;
+
+pub struct Client {
+    connection: SendRequest<Full<Bytes>>,
+    host: HeaderValue,
+    authorization: HeaderValue,
+}
+
+impl Client {
+    pub async fn connect(address: SocketAddr, key: &str) -> anyhow::Result<Self> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let (connection, driver) = handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(driver);
+        Ok(Self {
+            connection,
+            host: address.to_string().parse()?,
+            authorization: format!("Bearer {key}").parse()?,
+        })
+    }
+
+    pub async fn send(
+        &mut self,
+        method: Method,
+        path: &str,
+        key: Option<&str>,
+        body: String,
+    ) -> anyhow::Result<(StatusCode, Bytes)> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(HOST, &self.host)
+            .header(AUTHORIZATION, &self.authorization)
+            .header(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        if let Some(key) = key {
+            request = request.header("idempotency-key", key);
+        }
+        self.connection.ready().await?;
+        let response = self.connection.send_request(request.body(body.into())?).await?;
+        Ok((response.status(), response.into_body().collect().await?.to_bytes()))
+    }
+
+    pub async fn post(&mut self, path: &str, body: Value) -> anyhow::Result<Value> {
+        self.json(Method::POST, path, body.to_string()).await
+    }
+
+    pub async fn get(&mut self, path: &str) -> anyhow::Result<Value> {
+        self.json(Method::GET, path, String::new()).await
+    }
+
+    async fn json(&mut self, method: Method, path: &str, body: String) -> anyhow::Result<Value> {
+        let (status, reply) = self.send(method, path, None, body).await?;
+        ensure!(
+            status.is_success(),
+            "{path} answered {status}: {}",
+            String::from_utf8_lossy(&reply)
+        );
+        Ok(serde_json::from_slice(&reply)?)
+    }
+}

@@ -1,0 +1,192 @@
+//! Publishes a workload, and reports what came of it.
+
+use std::{sync::Arc, time::Duration};
+
+use hyper::Method;
+use tokio::{task::JoinSet, time::Instant};
+
+use crate::{
+    client::Client,
+    ledger::{Ledger, Tally},
+    receiver::{MARKER, Receiver},
+    system::{Kind, System},
+    workload::Workload,
+};
+
+pub struct Measured {
+    kind: Kind,
+    /// Deliveries a second.
+    pub rate: f64,
+    pub tally: Tally,
+    logged: Option<usize>,
+    megabytes: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Until {
+    Elapsed(Duration),
+    Events(usize),
+}
+
+pub async fn measure(
+    system: &System,
+    workload: &Workload,
+    time: Duration,
+) -> anyhow::Result<Measured> {
+    let ledger = Arc::new(Ledger::new(workload.webhooks_per_space));
+    let receiver = Receiver::start(ledger.clone(), workload.receiver_delay)?;
+    let urls: Vec<_> = (0..workload.webhooks_per_space)
+        .map(|it| format!("http://{}/{it}", receiver.address))
+        .collect();
+    let (mut client, mut spaces) = (system.client().await?, Vec::new());
+    for number in 0..workload.spaces {
+        spaces.push(system.add_space(&mut client, &format!("customer-{number}"), &urls).await?);
+    }
+    publish(system, workload, spaces, &ledger, Until::Elapsed(time)).await?;
+    let tally = ledger.settle().await;
+    tokio::time::sleep(workload.receiver_delay).await;
+    Ok(Measured {
+        kind: system.kind,
+        rate: tally.delivered as f64 / tally.elapsed.as_secs_f64(),
+        megabytes: system.peak_megabytes(),
+        logged: system.logged_attempts().await?,
+        tally,
+    })
+}
+
+pub async fn publish(
+    system: &System,
+    workload: &Workload,
+    spaces: Vec<String>,
+    ledger: &Arc<Ledger>,
+    until: Until,
+) -> anyhow::Result<()> {
+    let (spaces, mut publishers) = (Arc::<[String]>::from(spaces), JoinSet::new());
+    let start = Instant::now();
+    for place in 0..workload.publishers {
+        let publisher = Publisher {
+            client: system.client().await?,
+            kind: system.kind,
+            workload: *workload,
+            spaces: spaces.clone(),
+            ledger: ledger.clone(),
+            filler: std::iter::repeat_with(fastrand::alphanumeric)
+                .take(workload.event_bytes - 32)
+                .collect(),
+        };
+        publishers.spawn(publisher.run(place, start, until));
+    }
+    publishers.join_all().await.into_iter().collect()
+}
+
+struct Publisher {
+    client: Client,
+    kind: Kind,
+    workload: Workload,
+    spaces: Arc<[String]>,
+    ledger: Arc<Ledger>,
+    filler: String,
+}
+
+impl Publisher {
+    async fn run(mut self, place: usize, start: Instant, until: Until) -> anyhow::Result<()> {
+        let Workload { publishers, batch, rate, .. } = self.workload;
+        for request in (place..).step_by(publishers) {
+            if let Some(rate) = rate {
+                tokio::time::sleep_until(
+                    start + Duration::from_secs((request * batch) as u64) / rate,
+                )
+                .await;
+            }
+            match until {
+                Until::Elapsed(time) if start.elapsed() >= time => break,
+                Until::Events(count) if request * batch >= count => break,
+                _ => self.publish().await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn publish(&mut self) -> anyhow::Result<()> {
+        let numbers: Vec<_> = (0..self.workload.batch).map(|_| self.ledger.publishing()).collect();
+        let space = || &self.spaces[fastrand::usize(..self.spaces.len())];
+        let (path, body) = match (self.kind, &numbers[..]) {
+            (Kind::Svix, _) => (
+                format!("/api/v1/app/{}/msg", space()),
+                format!(
+                    r#"{{"eventType":"payment.completed","payload":{}}}"#,
+                    self.data(numbers[0])
+                ),
+            ),
+            (_, [number]) => ("/api/v1/events".into(), self.event(space(), *number)),
+            _ => {
+                let events: Vec<_> =
+                    numbers.iter().map(|number| self.event(space(), *number)).collect();
+                ("/api/v1/events/batch".into(), format!(r#"{{"events":[{}]}}"#, events.join(",")))
+            }
+        };
+        let key = self.workload.keyed.then(|| format!("{:032x}", fastrand::u128(..)));
+        let (status, _) = self.client.send(Method::POST, &path, key.as_deref(), body).await?;
+        if status.is_success() {
+            numbers.into_iter().for_each(|number| self.ledger.accepted(number));
+        }
+        Ok(())
+    }
+
+    fn data(&self, number: usize) -> String {
+        format!(r#"{{{MARKER}{number}","filler":"{}"}}"#, self.filler)
+    }
+
+    fn event(&self, space: &str, number: usize) -> String {
+        let object = match self.workload.keyed {
+            true => {
+                format!(r#""object":{{"id":"pay-{:016x}","type":"payment"}},"#, fastrand::u64(..))
+            }
+            false => String::new(),
+        };
+        format!(
+            r#"{{"space":"{space}","name":"payment.completed",{object}"data":{}}}"#,
+            self.data(number)
+        )
+    }
+}
+
+/// The first row is what the others are compared with.
+pub fn print(rows: &[Measured]) {
+    let known = |value: Option<String>| value.unwrap_or("-".into());
+    let line =
+        |cells: [String; 12]| println!("{}", cells.map(|cell| format!("{cell:>11}")).concat());
+    line(
+        [
+            "system",
+            "per second",
+            "of first",
+            "accepted",
+            "refused",
+            "delivered",
+            "missing",
+            "duplicate",
+            "logged",
+            "p50 ms",
+            "p99 ms",
+            "peak MB",
+        ]
+        .map(String::from),
+    );
+    for Measured { kind, rate, tally, logged, megabytes } in rows {
+        line([
+            format!("{kind:?}"),
+            format!("{rate:.0}"),
+            format!("{:.1} %", 100.0 * rate / rows[0].rate),
+            tally.accepted.to_string(),
+            tally.refused.to_string(),
+            tally.delivered.to_string(),
+            tally.missing.to_string(),
+            tally.duplicates.to_string(),
+            known(logged.map(|it| it.to_string())),
+            format!("{:.2}", tally.p50.as_secs_f64() * 1e3),
+            format!("{:.2}", tally.p99.as_secs_f64() * 1e3),
+            known(megabytes.map(|it| it.to_string())),
+        ]);
+    }
+}

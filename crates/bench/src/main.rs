@@ -1,0 +1,94 @@
+//! Drives real servers over HTTP on loopback, and counts what arrives.
+
+mod client;
+mod isolation;
+mod ledger;
+mod load;
+mod receiver;
+mod relay;
+mod system;
+mod workload;
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::ensure;
+use clap::Parser;
+
+use self::{
+    load::Measured,
+    system::System,
+    workload::{WORKLOADS, Workload},
+};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Measures Surehook beside a relay that stores nothing, and beside Svix if one is given
+#[derive(Parser)]
+struct Options {
+    /// What to measure
+    #[arg(default_value = "standard", value_parser = scenario_names())]
+    scenarios: Vec<String>,
+    /// The binary to measure. Defaults to the one beside this program
+    #[arg(long)]
+    binary: Option<PathBuf>,
+    /// Where to put the data folders. It must be a real disk for fsync to count
+    #[arg(long, default_value = "target")]
+    scratch: PathBuf,
+    /// How long to publish in each run
+    #[arg(long, default_value_t = 10)]
+    seconds: u64,
+    /// Runs of each system. The one with the median rate is shown
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// A running Svix server that may deliver to 127.0.0.1, such as http://127.0.0.1:8071
+    #[arg(long, requires = "svix_token")]
+    svix_url: Option<url::Url>,
+    #[arg(long, env = "SVIX_TOKEN", hide_env_values = true)]
+    svix_token: Option<String>,
+    /// Be the relay
+    #[arg(long, hide = true)]
+    relay: bool,
+}
+
+fn scenario_names() -> Vec<&'static str> {
+    WORKLOADS.iter().map(|workload| workload.name).chain(["isolation"]).collect()
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    rlimit::increase_nofile_limit(1 << 20)?;
+    if options.relay {
+        return relay::run().await;
+    }
+    for scenario in &options.scenarios {
+        match WORKLOADS.iter().find(|workload| workload.name == scenario) {
+            Some(workload) => compare(&options, workload).await?,
+            None => isolation::run(&options).await?,
+        }
+    }
+    Ok(())
+}
+
+async fn compare(options: &Options, workload: &Workload) -> anyhow::Result<()> {
+    let mut runs: [Vec<Measured>; 3] = Default::default();
+    let time = Duration::from_secs(options.seconds);
+    // Interleaved, so that a noisy stretch falls on every system alike.
+    for _ in 0..options.runs {
+        runs[0].push(load::measure(&System::relay().await?, workload, time).await?);
+        runs[1].push(load::measure(&System::surehook(options).await?, workload, time).await?);
+        if let Some(svix) = System::svix(options)?.filter(|_| workload.batch == 1) {
+            runs[2].push(load::measure(&svix, workload, time).await?);
+        }
+    }
+    let lost: usize = runs[1].iter().map(|run| run.tally.missing).sum();
+    let medians = runs.into_iter().filter(|runs| !runs.is_empty()).map(|mut runs| {
+        runs.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+        runs.swap_remove(runs.len() / 2)
+    });
+    println!("\n{}: {}", workload.name, workload.summary);
+    load::print(&medians.collect::<Vec<_>>());
+    ensure!(lost == 0, "Surehook lost {lost} deliveries");
+    Ok(())
+}

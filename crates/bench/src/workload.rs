@@ -1,0 +1,74 @@
+//! The kinds of traffic that are measured.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub spaces: usize,
+    pub webhooks_per_space: usize,
+    pub event_bytes: usize,
+    pub publishers: usize,
+    /// Events a request.
+    pub batch: usize,
+    /// Events a second, or as many as are accepted.
+    pub rate: Option<u32>,
+    pub receiver_delay: Duration,
+    /// Give each event a random idempotency key and object id.
+    pub keyed: bool,
+}
+
+pub const STANDARD: Workload = Workload {
+    name: "standard",
+    summary: "1 KB events, 100 spaces with a webhook each, 64 publishers",
+    spaces: 100,
+    webhooks_per_space: 1,
+    event_bytes: 1024,
+    publishers: 64,
+    batch: 1,
+    rate: None,
+    receiver_delay: Duration::ZERO,
+    keyed: false,
+};
+
+pub const LATENCY: Workload = Workload {
+    name: "latency",
+    summary: "500 events a second",
+    rate: Some(500),
+    publishers: 8,
+    ..STANDARD
+};
+
+pub const WORKLOADS: &[Workload] = &[
+    STANDARD,
+    LATENCY,
+    Workload { name: "one-space", summary: "a single space and webhook", spaces: 1, ..STANDARD },
+    Workload {
+        name: "fan-out",
+        summary: "10 webhooks a space",
+        webhooks_per_space: 10,
+        ..STANDARD
+    },
+    Workload { name: "large", summary: "64 KB events", event_bytes: 64 << 10, ..STANDARD },
+    Workload {
+        name: "batch",
+        summary: "100 events a request",
+        batch: 100,
+        publishers: 4,
+        ..STANDARD
+    },
+    Workload {
+        name: "slow",
+        summary: "receivers that take 200 ms",
+        receiver_delay: Duration::from_millis(200),
+        ..STANDARD
+    },
+    Workload {
+        name: "keyed",
+        summary: "10,000 spaces, a random idempotency key and object id on each event",
+        spaces: 10_000,
+        keyed: true,
+        ..STANDARD
+    },
+];

@@ -1,0 +1,214 @@
+//! One try of a delivery: what came back, and the row of the log made from it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    diagnosis::{ErrorLabel, Failure},
+    id::{AttemptId, SpaceSeq, WebhookSeq},
+    request::Request,
+    target::mask,
+    time::Timestamp,
+    webhook::Webhook,
+};
+
+/// How much of a response's body is kept.
+pub const EXCERPT_BYTES: usize = 512;
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
+
+words! {
+    pub enum Trigger {
+        First = "first",
+        Retry = "retry",
+        Probe = "probe",
+        Replay = "replay",
+        Test = "test",
+    }
+}
+
+words! {
+    pub enum AttemptStatus {
+        Success = "success",
+        Failed = "failed",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub status: u16,
+    pub headers: HeaderLines,
+    pub excerpt: Vec<u8>,
+}
+
+/// Milliseconds spent in each phase. A reused connection skips the first three.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Timings {
+    pub dns_ms: u32,
+    pub connect_ms: u32,
+    pub tls_ms: u32,
+    pub wait_ms: u32,
+}
+
+/// What the network did with a request.
+#[derive(Debug)]
+pub struct Exchange {
+    pub result: Result<Response, Failure>,
+    /// From the start of DNS to the response's headers.
+    pub duration: Duration,
+    pub timings: Timings,
+}
+
+/// Headers as `name: value` lines, which is cheap to build and to store.
+#[derive(Clone, Debug, Default)]
+pub struct HeaderLines(pub String);
+
+impl HeaderLines {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.lines().filter_map(|line| line.split_once(": "))
+    }
+
+    pub fn get(&self, wanted: &str) -> Option<&str> {
+        self.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value)
+    }
+}
+
+impl<N: AsRef<str>, V: AsRef<str>> FromIterator<(N, V)> for HeaderLines {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(headers: I) -> Self {
+        let mut lines = String::with_capacity(256);
+        for (name, value) in headers {
+            lines.extend([name.as_ref(), ": ", value.as_ref(), "\n"]);
+        }
+        Self(lines)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub space: SpaceSeq,
+    pub webhook: WebhookSeq,
+    pub trigger: Trigger,
+    pub sent_at: Timestamp,
+    pub duration_ms: u32,
+    pub url: String,
+    pub request_headers: HeaderLines,
+    pub status_code: Option<u16>,
+    pub response: Option<String>,
+    pub failure: Option<Box<Diagnosis>>,
+}
+
+/// What is kept of failed attempts only.
+#[derive(Clone, Debug)]
+pub struct Diagnosis {
+    pub failure: Failure,
+    pub response_headers: HeaderLines,
+    pub timings: Timings,
+}
+
+impl Attempt {
+    /// Judges an exchange by the webhook's policy, and keeps none of the webhook's secrets.
+    pub fn new(
+        webhook: &Webhook,
+        request: &Request,
+        trigger: Trigger,
+        sent_at: Timestamp,
+        exchange: Exchange,
+    ) -> Self {
+        let response = exchange.result.as_ref().ok();
+        let failure = match &exchange.result {
+            Ok(response) if webhook.policy.accepts(response.status) => None,
+            Ok(Response { status, headers, .. }) => {
+                Some(Failure::of_status(*status, headers.get("location"), &webhook.url))
+            }
+            Err(failure) => Some(failure.clone()),
+        };
+        let diagnose = |failure: Failure| Diagnosis {
+            failure: Failure::new(failure.cause, webhook.redact(&failure.detail)),
+            response_headers: response.map(|it| kept_headers(webhook, it)).unwrap_or_default(),
+            timings: exchange.timings,
+        };
+        Self {
+            id: AttemptId::generate(sent_at),
+            space: webhook.space,
+            webhook: webhook.seq,
+            trigger,
+            sent_at,
+            duration_ms: exchange.duration.as_millis() as u32,
+            url: webhook.url.masked().to_string(),
+            request_headers: request.masked_headers().collect(),
+            status_code: response.map(|response| response.status),
+            response: response.map(|it| webhook.redact(&String::from_utf8_lossy(&it.excerpt))),
+            failure: failure.map(diagnose).map(Box::new),
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.failure.is_none()
+    }
+
+    pub fn label(&self) -> ErrorLabel {
+        self.failure.as_ref().map_or(ErrorLabel::Ok, |it| it.failure.cause.label())
+    }
+
+    pub fn ended_at(&self) -> Timestamp {
+        self.sent_at + Duration::from_millis(u64::from(self.duration_ms) + 1)
+    }
+
+    /// Whether the receiver as a whole seems to be in trouble, rather than this one event.
+    pub fn met_overload(&self) -> bool {
+        !self.succeeded() && matches!(self.status_code, None | Some(429 | 502..=504))
+    }
+
+    /// How long the receiver asked to be left alone.
+    pub fn retry_after(&self) -> Duration {
+        let asked = (self.failure.as_ref())
+            .filter(|_| matches!(self.status_code, Some(429 | 503)))
+            .and_then(|diagnosis| diagnosis.response_headers.get("retry-after"));
+        asked.and_then(|text| parse_retry_after(text.trim(), self.ended_at())).unwrap_or_default()
+    }
+}
+
+fn parse_retry_after(text: &str, now: Timestamp) -> Option<Duration> {
+    let wait = if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        Duration::from_secs(text.parse().unwrap_or(u64::MAX))
+    } else {
+        Timestamp::from(httpdate::parse_http_date(text).ok()?).since(now)
+    };
+    Some(wait.min(MAX_RETRY_AFTER))
+}
+
+/// A bounded copy of a response's headers, without what could be a secret.
+fn kept_headers(webhook: &Webhook, response: &Response) -> HeaderLines {
+    let hide = |name: &str, value: &str| match name.to_ascii_lowercase().as_str() {
+        "set-cookie" => crate::secret::MASK.to_owned(),
+        "location" => webhook.url.url().join(value).map(|url| mask(url).into()).unwrap_or_default(),
+        _ => webhook.redact(value),
+    };
+    (response.headers.iter())
+        .map(|(name, value)| (name, hide(name, value)))
+        .map(|(name, value)| (name, value[..value.floor_char_boundary(256)].to_owned()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_honoured_or_clamped() {
+        let now = "2027-01-02T10:00:00Z".parse().unwrap();
+        for (text, seconds) in [
+            ("120", Some(120)),
+            ("Sat, 02 Jan 2027 10:05:00 GMT", Some(300)),
+            ("Sat, 02 Jan 2027 09:00:00 GMT", Some(0)),
+            ("Sun, 02 Jan 2028 10:00:00 GMT", Some(3600)),
+            ("99999999999999999999", Some(3600)),
+            ("-1", None),
+            ("", None),
+        ] {
+            assert_eq!(parse_retry_after(text, now), seconds.map(Duration::from_secs), "{text}");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Surehook's model and decisions. Nothing here does I/O or reads a clock: callers hand in the
+//! time, so that days of retries can be tested in a millisecond.
+
+#[macro_use]
+mod macros;
+
+pub mod access;
+pub mod address;
+pub mod attempt;
+pub mod delivery;
+pub mod diagnosis;
+pub mod event;
+pub mod headers;
+pub mod id;
+pub mod invalid;
+pub mod policy;
+pub mod profile;
+pub mod query;
+pub mod request;
+pub mod scheduler;
+pub mod secret;
+pub mod signature;
+pub mod space;
+pub mod subscription;
+pub mod target;
+pub mod text;
+pub mod time;
+pub mod webhook;

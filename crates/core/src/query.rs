@@ -1,0 +1,83 @@
+//! Paging through lists, newest first.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+/// A place in a list: a sequence number, so that rows of one millisecond still have an order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cursor(pub i64);
+
+impl FromStr for Cursor {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let seq = text.trim().strip_prefix('c').and_then(|hex| i64::from_str_radix(hex, 16).ok());
+        seq.filter(|seq| *seq >= 0).map(Self).ok_or("must be the next_cursor of an earlier page")
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "c{:012x}", self.0)
+    }
+}
+
+json_string!(Cursor);
+
+/// Items a page, from 1 to 1000.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(try_from = "usize")]
+pub struct Limit(usize);
+
+impl TryFrom<usize> for Limit {
+    type Error = &'static str;
+
+    fn try_from(limit: usize) -> Result<Self, Self::Error> {
+        (1..=1000).contains(&limit).then_some(Self(limit)).ok_or("must be from 1 to 1000")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Paging {
+    /// Items a page, from 1 to 1000. Defaults to 50.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    pub limit: Option<Limit>,
+    /// The `next_cursor` of the page before.
+    #[param(value_type = Option<String>)]
+    pub cursor: Option<Cursor>,
+}
+
+impl Paging {
+    pub fn limit(self) -> usize {
+        self.limit.map_or(50, |limit| limit.0)
+    }
+
+    /// The page holds only sequence numbers below this.
+    pub fn before(self) -> i64 {
+        self.cursor.map_or(i64::MAX, |cursor| cursor.0)
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// `null` on the last page.
+    pub next_cursor: Option<Cursor>,
+}
+
+impl<T> Page<T> {
+    /// Takes a page from numbered rows. One row more than fits tells that another page follows.
+    pub fn of(rows: impl IntoIterator<Item = (i64, T)>, paging: Paging) -> Self {
+        let mut rows = rows.into_iter();
+        let (seqs, items): (Vec<_>, _) = rows.by_ref().take(paging.limit()).unzip();
+        Self { items, next_cursor: rows.next().and(seqs.last().copied().map(Cursor)) }
+    }
+
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(convert).collect(), next_cursor: self.next_cursor }
+    }
+}

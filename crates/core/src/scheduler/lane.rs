@@ -1,0 +1,245 @@
+//! One webhook's small window on its work, and the limits that it is sent under.
+
+use std::{collections::VecDeque, time::Duration};
+
+use foldhash::HashSet;
+
+use super::{
+    budget::Claim,
+    concurrency::Concurrency,
+    job::{Backlog, Job, JobKey, Now, Refill, Signal},
+};
+use crate::{
+    id::{SpaceSeq, WebhookSeq},
+    time::Timestamp,
+    webhook::{Webhook, WebhookStatus},
+};
+
+/// Timers fire up to this late. A rate-limited lane may catch up by as much, and no more.
+const TIMER_SLACK: Duration = Duration::from_millis(2);
+/// How long a lane rests after a fault of our own, such as having no descriptors.
+const REST: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Gate {
+    Open,
+    ReplaysOnly,
+    Shut,
+}
+
+#[derive(Debug)]
+pub struct Lane {
+    webhook: WebhookSeq,
+    pub space: SpaceSeq,
+    gate: Gate,
+    max_concurrency: u32,
+    interval: Duration,
+    /// Due jobs that have not started.
+    ready: VecDeque<Job>,
+    /// Jobs that are ready, in flight, or waiting for their result to commit.
+    held: HashSet<JobKey>,
+    in_flight: u32,
+    /// When the first job that is only on disk is due, in uptime.
+    on_disk: Option<Duration>,
+    refilling: bool,
+    concurrency: Concurrency,
+    overloaded: bool,
+    /// The earliest uptime for the next start.
+    next_start: Duration,
+    /// Whether the lane stands in the turns for each [`Claim`].
+    pub queued: [bool; 2],
+    pub timer: Option<Duration>,
+}
+
+impl Lane {
+    pub fn new(webhook: &Webhook) -> Self {
+        let mut lane = Self {
+            webhook: webhook.seq,
+            space: webhook.space,
+            gate: Gate::Shut,
+            max_concurrency: 1,
+            interval: Duration::ZERO,
+            ready: VecDeque::new(),
+            held: HashSet::default(),
+            in_flight: 0,
+            on_disk: None,
+            refilling: false,
+            concurrency: Concurrency::default(),
+            overloaded: false,
+            next_start: Duration::ZERO,
+            queued: [false; 2],
+            timer: None,
+        };
+        lane.configure(webhook);
+        lane
+    }
+
+    fn configure(&mut self, webhook: &Webhook) {
+        self.gate = match webhook.status {
+            WebhookStatus::Active => Gate::Open,
+            WebhookStatus::Paused => Gate::ReplaysOnly,
+            WebhookStatus::Disabled => Gate::Shut,
+        };
+        self.max_concurrency = webhook.policy.max_concurrency;
+        let interval = webhook.policy.rate_limit.map_or(Duration::ZERO, |rate| rate.interval());
+        self.next_start = self.next_start.saturating_sub(self.interval) + interval;
+        self.interval = interval;
+    }
+
+    /// Forgets what was read from disk, as it may be stale, and reads it again.
+    pub fn reload(&mut self, webhook: &Webhook) {
+        self.configure(webhook);
+        self.drop_ready();
+        self.on_disk = Some(Duration::ZERO);
+    }
+
+    pub fn shut(&mut self) {
+        self.gate = Gate::Shut;
+        self.drop_ready();
+    }
+
+    fn drop_ready(&mut self) {
+        for job in self.ready.drain(..) {
+            self.held.remove(&job.key());
+        }
+    }
+
+    /// A receiver that takes little gets a small buffer, which keeps many dead lanes cheap.
+    fn capacity(&self) -> usize {
+        (8 * self.concurrency.limit(self.max_concurrency) as usize).clamp(16, 1024)
+    }
+
+    fn mark_on_disk(&mut self, due: Duration) {
+        self.on_disk = Some(self.on_disk.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    fn admits(&self, job: &Job) -> bool {
+        self.gate == Gate::Open || self.gate == Gate::ReplaysOnly && job.replay.is_some()
+    }
+
+    fn hold(&mut self, job: Job) {
+        if self.admits(&job) && self.held.insert(job.key()) {
+            self.ready.push_back(job);
+        }
+    }
+
+    /// Takes a job straight from its commit, unless older work is waiting on disk.
+    pub fn offer(&mut self, job: Job, now: Now) -> bool {
+        let behind = self.refilling || self.on_disk.is_some_and(|due| due <= now.uptime);
+        let taken = self.admits(&job) && !behind && self.ready.len() < self.capacity();
+        if taken {
+            self.hold(job);
+        } else if self.admits(&job) {
+            self.mark_on_disk(now.uptime);
+        }
+        taken
+    }
+
+    /// When the lane should next read from disk, if it has room.
+    fn refill_at(&self) -> Option<Duration> {
+        let has_room = self.ready.len() <= self.capacity() / 4;
+        self.on_disk.filter(|_| has_room && !self.refilling && self.gate != Gate::Shut)
+    }
+
+    pub fn start_refill(&mut self, now: Now) -> Option<Refill> {
+        self.refill_at().filter(|due| *due <= now.uptime)?;
+        (self.refilling, self.on_disk) = (true, None);
+        Some(Refill {
+            webhook: self.webhook,
+            // Started jobs are still at the head of the index.
+            limit: self.held.len() - self.ready.len() + self.capacity(),
+            replays_only: self.gate == Gate::ReplaysOnly,
+        })
+    }
+
+    /// The backlog reflects every commit heard of so far, so it replaces what was ready.
+    pub fn refilled(&mut self, backlog: Backlog, now: Now) {
+        self.refilling = false;
+        self.drop_ready();
+        backlog.due.into_iter().for_each(|job| self.hold(job));
+        if let Some(due) = backlog.next_due {
+            self.mark_on_disk(now.uptime_at(due));
+        }
+    }
+
+    /// Whether the first ready job is held back only by time or the shared budget.
+    fn has_slot(&self) -> bool {
+        self.ready.front().is_some_and(|job| match job.replay {
+            Some(_) => self.in_flight < self.max_concurrency,
+            None => self.in_flight < self.concurrency.limit(self.max_concurrency),
+        })
+    }
+
+    /// The claim under which the lane could start a job now.
+    pub fn claim(&self, now: Now) -> Option<Claim> {
+        let sole = self.in_flight == 0 && !self.overloaded;
+        (self.has_slot() && self.next_start <= now.uptime).then_some(if sole {
+            Claim::Sole
+        } else {
+            Claim::Further
+        })
+    }
+
+    /// Starts the first ready job. One whose window has ended is dropped, for the sweeper to end.
+    pub fn start(&mut self, now: Now) -> Option<Job> {
+        let job = self.ready.pop_front()?;
+        if job.has_expired(now.wall) {
+            self.held.remove(&job.key());
+            return None;
+        }
+        self.in_flight += 1;
+        self.next_start =
+            self.next_start.max(now.uptime.saturating_sub(TIMER_SLACK)) + self.interval;
+        Some(job)
+    }
+
+    pub fn finished(&mut self, signal: Signal) {
+        // A window that is not being used has proved nothing, and must not grow.
+        let in_use = self.in_flight >= self.concurrency.limit(self.max_concurrency);
+        if signal == Signal::Accepted && (in_use || !self.ready.is_empty()) {
+            self.concurrency.grow(self.max_concurrency);
+        }
+        self.in_flight -= 1;
+        self.overloaded = signal == Signal::Overloaded;
+        self.concurrency.finished(self.overloaded, self.max_concurrency, self.in_flight);
+    }
+
+    pub fn recorded(&mut self, job: &Job, due_at: Option<Timestamp>, now: Now) {
+        self.held.remove(&job.key());
+        match due_at {
+            Some(due_at) => self.mark_on_disk(now.uptime_at(due_at)),
+            // A replay has ended a delivery whose own turn may be waiting here.
+            None if job.replay.is_some() => {
+                if let Some(place) =
+                    self.ready.iter().position(|it| it.key() == (job.delivery, None))
+                {
+                    self.ready.remove(place);
+                    self.held.remove(&(job.delivery, None));
+                }
+            }
+            None => {}
+        }
+    }
+
+    pub fn abandoned(&mut self, job: &Job, now: Now) {
+        self.in_flight -= 1;
+        self.held.remove(&job.key());
+        self.next_start = self.next_start.max(now.uptime + REST);
+        self.mark_on_disk(now.uptime + REST);
+    }
+
+    /// When time alone will give the lane something to do.
+    pub fn wake_at(&self, now: Now) -> Option<Duration> {
+        let start = Some(self.next_start).filter(|at| self.has_slot() && *at > now.uptime);
+        start.into_iter().chain(self.refill_at()).min()
+    }
+
+    /// Whether dropping the lane would lose nothing.
+    pub fn is_spent(&self) -> bool {
+        let unused = self.on_disk.is_none() && self.next_start <= self.interval;
+        self.held.is_empty()
+            && !self.refilling
+            && self.queued == [false; 2]
+            && (self.gate == Gate::Shut || unused)
+    }
+}

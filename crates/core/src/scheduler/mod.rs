@@ -1,0 +1,167 @@
+//! Decides what to send and when, as a state machine without I/O.
+//!
+//! Tell it what happened, call [`Scheduler::poll`] until it has no more actions, and come back at
+//! [`Scheduler::wake_at`] or when something else happens. Each started job is reported `finished`
+//! and then `recorded`, or else `abandoned`.
+//!
+//! `offer`, `reload`, `refilled` and `recorded` report what the store did, and must be called in
+//! the order in which it did them. That order is what keeps a stale read from sending anything
+//! twice.
+
+mod budget;
+mod concurrency;
+mod job;
+mod lane;
+mod turns;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use foldhash::HashMap;
+
+pub use self::{
+    budget::Capacity,
+    job::{Backlog, Job, JobKey, Now, Refill, Signal},
+};
+use self::{
+    budget::{Budget, Claim},
+    lane::Lane,
+    turns::Turns,
+};
+use crate::{id::WebhookSeq, time::Timestamp, webhook::Webhook};
+
+#[derive(Debug)]
+pub enum Action {
+    Send(Job),
+    Refill(Refill),
+}
+
+#[derive(Debug)]
+pub struct Scheduler {
+    lanes: HashMap<WebhookSeq, Lane>,
+    /// The lanes that could start a job, for each [`Claim`].
+    turns: [Turns; 2],
+    timers: BTreeSet<(Duration, WebhookSeq)>,
+    refills: Vec<Refill>,
+    budget: Budget,
+}
+
+impl Scheduler {
+    pub fn new(capacity: Capacity) -> Self {
+        let (lanes, turns, timers, refills) = Default::default();
+        Self { lanes, turns, timers, refills, budget: Budget::new(capacity) }
+    }
+
+    /// Hands over a delivery that has just committed. Returns whether its lane took it; if not,
+    /// it is read from disk later.
+    pub fn offer(&mut self, webhook: &Webhook, job: Job, now: Now) -> bool {
+        self.open(webhook);
+        self.update(job.webhook, now, |lane| lane.offer(job, now)).unwrap_or(false)
+    }
+
+    /// The webhook, or its work on disk, has changed.
+    pub fn reload(&mut self, webhook: &Webhook, now: Now) {
+        self.open(webhook);
+        self.update(webhook.seq, now, |lane| lane.reload(webhook));
+    }
+
+    /// Starts nothing more for this webhook until it is reloaded.
+    pub fn shut(&mut self, webhook: WebhookSeq, now: Now) {
+        self.update(webhook, now, Lane::shut);
+    }
+
+    pub fn refilled(&mut self, webhook: WebhookSeq, backlog: Backlog, now: Now) {
+        self.update(webhook, now, |lane| lane.refilled(backlog, now));
+    }
+
+    /// The request is over, which frees its socket. The job stays held until it is `recorded`.
+    pub fn finished(&mut self, job: &Job, signal: Signal, now: Now) {
+        self.give_back(job);
+        self.update(job.webhook, now, |lane| lane.finished(signal));
+    }
+
+    /// The result has committed, and the delivery is next due at `due_at` if it is still open.
+    pub fn recorded(&mut self, job: &Job, due_at: Option<Timestamp>, now: Now) {
+        self.budget.recorded();
+        self.update(job.webhook, now, |lane| lane.recorded(job, due_at, now));
+    }
+
+    /// A fault of our own kept the job from being sent. It is tried again, at no cost to anyone.
+    pub fn abandoned(&mut self, job: &Job, now: Now) {
+        self.give_back(job);
+        self.budget.recorded();
+        self.update(job.webhook, now, |lane| lane.abandoned(job, now));
+    }
+
+    pub fn poll(&mut self, now: Now) -> Option<Action> {
+        while let Some(&(_, webhook)) = self.timers.first().filter(|(at, _)| *at <= now.uptime) {
+            self.update(webhook, now, |_| ());
+        }
+        (self.refills.pop().map(Action::Refill))
+            .or_else(|| self.start(Claim::Sole, now).map(Action::Send))
+            .or_else(|| self.start(Claim::Further, now).map(Action::Send))
+    }
+
+    /// The uptime at which to poll again if nothing happens before.
+    pub fn wake_at(&self) -> Option<Duration> {
+        self.timers.first().map(|(at, _)| *at)
+    }
+
+    /// How many jobs have started and are not yet recorded.
+    pub fn under_way(&self) -> usize {
+        self.budget.unrecorded()
+    }
+
+    fn open(&mut self, webhook: &Webhook) {
+        self.lanes.entry(webhook.seq).or_insert_with(|| Lane::new(webhook));
+    }
+
+    fn give_back(&mut self, job: &Job) {
+        self.budget.give_back(self.lanes[&job.webhook].space, job.bytes);
+    }
+
+    fn start(&mut self, claim: Claim, now: Now) -> Option<Job> {
+        while self.budget.has_room(claim) {
+            let webhook =
+                self.turns[claim as usize].pop(|space| self.budget.allows(space, claim))?;
+            let started = self.update(webhook, now, |lane| {
+                lane.queued[claim as usize] = false;
+                // The lane may have changed since it got in line.
+                let job = (lane.claim(now) == Some(claim)).then(|| lane.start(now))??;
+                Some((lane.space, job))
+            });
+            if let Some((space, job)) = started.flatten() {
+                self.budget.take(space, job.bytes);
+                return Some(job);
+            }
+        }
+        None
+    }
+
+    /// Changes a lane, and then puts it wherever it now belongs: in line, on a timer, or gone.
+    fn update<T>(
+        &mut self,
+        webhook: WebhookSeq,
+        now: Now,
+        change: impl FnOnce(&mut Lane) -> T,
+    ) -> Option<T> {
+        let lane = self.lanes.get_mut(&webhook)?;
+        let result = change(lane);
+        self.refills.extend(lane.start_refill(now));
+        if let Some(claim) = lane.claim(now)
+            && !std::mem::replace(&mut lane.queued[claim as usize], true)
+        {
+            self.turns[claim as usize].push(lane.space, webhook);
+        }
+        let timer = lane.wake_at(now);
+        if timer != lane.timer {
+            if let Some(old) = std::mem::replace(&mut lane.timer, timer) {
+                self.timers.remove(&(old, webhook));
+            }
+            self.timers.extend(timer.map(|at| (at, webhook)));
+        }
+        if lane.is_spent() {
+            self.lanes.remove(&webhook);
+        }
+        Some(result)
+    }
+}

@@ -1,0 +1,114 @@
+//! A webhook's URL.
+
+use std::{fmt, str::FromStr};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use percent_encoding::percent_decode_str;
+use url::{Host, Position, Url};
+
+use crate::{secret::MASK, text::one_line};
+
+/// An `http` or `https` URL. Its password and query values are secrets: show [`Target::masked`].
+#[derive(Clone, PartialEq, Eq)]
+pub struct Target(Url);
+
+impl Target {
+    pub fn is_tls(&self) -> bool {
+        self.0.scheme() == "https"
+    }
+
+    pub fn host(&self) -> Host<&str> {
+        self.0.host().expect("http URLs have a host")
+    }
+
+    pub fn port(&self) -> u16 {
+        self.0.port_or_known_default().expect("http URLs have a port")
+    }
+
+    /// The value of the `Host` header.
+    pub fn authority(&self) -> &str {
+        &self.0[Position::BeforeHost..Position::AfterPort]
+    }
+
+    pub fn path_and_query(&self) -> &str {
+        &self.0[Position::BeforePath..Position::AfterQuery]
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
+    /// The base64 for a `Basic` authorization, if the URL holds a user or password.
+    pub fn credentials(&self) -> Option<String> {
+        has_credentials(&self.0).then(|| {
+            let pair = format!("{}:{}", self.0.username(), self.0.password().unwrap_or_default());
+            STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>())
+        })
+    }
+
+    pub fn masked(&self) -> Self {
+        Self(mask(self.0.clone()))
+    }
+
+    /// Each secret in the URL, in each form in which a receiver might echo it.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
+        let query = self.0.query().into_iter().flat_map(|query| query.split('&'));
+        (query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value)))
+            .chain(self.0.password())
+            .flat_map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into()])
+            .chain(self.credentials())
+    }
+}
+
+fn has_credentials(url: &Url) -> bool {
+    !url.username().is_empty() || url.password().is_some()
+}
+
+pub(crate) fn mask(mut url: Url) -> Url {
+    // These setters fail only on URLs without a host, which have no credentials to hide.
+    if url.password().is_some() {
+        let _ = url.set_password(Some(MASK));
+    } else if has_credentials(&url) {
+        let _ = url.set_username(MASK);
+    }
+    if let Some(query) = url.query() {
+        let hide = |pair: &str| match pair.split_once('=') {
+            Some((name, _)) => format!("{name}={MASK}"),
+            None => MASK.to_owned(),
+        };
+        url.set_query(Some(&query.split('&').map(hide).collect::<Vec<_>>().join("&")));
+    }
+    url
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const MAX_BYTES: usize = 2048;
+        let mut url = Url::parse(one_line(text.trim(), MAX_BYTES)?).map_err(|error| {
+            format!("must be a URL such as https://example.com/hooks ({error})")
+        })?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err("must start with https:// or http://".into());
+        }
+        url.set_fragment(None);
+        // Escaping lengthens a URL, and the stored form must parse again.
+        one_line(url.as_str(), MAX_BYTES)?;
+        Ok(Self(url))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&self.masked(), formatter)
+    }
+}
+
+json_string!(Target, utoipa::openapi::ObjectBuilder::new().examples(["https://example.com/hooks"]));

@@ -1,0 +1,190 @@
+//! A receiver in a space.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    event::EventName,
+    headers::CustomHeaders,
+    id::{SpaceId, SpaceSeq, WebhookId, WebhookSeq},
+    invalid::{Invalid, require},
+    policy::{Policy, PolicyFields, with_policy_fields},
+    profile::Profiles,
+    secret::{MASK, Secret},
+    signature::{Keyring, SigningKey},
+    subscription::Subscription,
+    target::Target,
+    text::{AlertEmails, Line, Metadata, nullable},
+    time::Timestamp,
+};
+
+words! {
+    pub enum WebhookStatus {
+        Active = "active",
+        /// Deliveries are created, and wait.
+        Paused = "paused",
+        /// No deliveries are created, and open ones end.
+        Disabled = "disabled",
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Webhook {
+    #[serde(skip)]
+    pub seq: WebhookSeq,
+    #[serde(skip)]
+    pub space: SpaceSeq,
+    pub id: WebhookId,
+    pub name: Option<Line>,
+    pub url: Target,
+    pub events: Subscription,
+    pub status: WebhookStatus,
+    pub headers: CustomHeaders,
+    pub alert_emails: AlertEmails,
+    pub metadata: Metadata,
+    pub profile: String,
+    pub overrides: Box<PolicyFields>,
+    /// The profile with the overrides. It is stored, so that sending never depends on a settings
+    /// file.
+    pub policy: Policy,
+    pub keys: Keyring,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+with_policy_fields! {
+    /// What a caller may set on a webhook. A patch leaves out what stays, and `null` returns a
+    /// policy field to the profile's value.
+    #[derive(Debug, Default, Deserialize, ToSchema)]
+    pub struct WebhookFields {
+        /// Your own id, on create only. A repeat is refused, so an import can be run again.
+        pub id: Option<WebhookId>,
+        /// On create only.
+        pub space: Option<SpaceId>,
+        /// Required on create.
+        pub url: Option<Target>,
+        #[serde(deserialize_with = "nullable")]
+        pub name: Option<Option<Line>>,
+        /// Event names, families such as `payment.*`, or `*`. Defaults to all.
+        pub events: Option<Subscription>,
+        pub status: Option<WebhookStatus>,
+        #[serde(deserialize_with = "nullable")]
+        pub headers: Option<Option<CustomHeaders>>,
+        #[serde(deserialize_with = "nullable")]
+        pub alert_emails: Option<Option<AlertEmails>>,
+        #[serde(deserialize_with = "nullable")]
+        pub metadata: Option<Option<Metadata>>,
+        /// For an HMAC signature. One is generated if none is given.
+        pub secret: Option<Secret>,
+        /// For an Ed25519 or ECDSA signature. One is generated if none is given.
+        pub private_key: Option<Secret>,
+        pub profile: Option<Line>,
+    }
+}
+
+impl Webhook {
+    pub fn create(
+        seq: WebhookSeq,
+        space: SpaceSeq,
+        fields: WebhookFields,
+        profiles: &Profiles,
+        now: Timestamp,
+    ) -> Result<Self, Invalid> {
+        let (profile, policy) = profiles.get(None)?;
+        let defaults = Self {
+            seq,
+            space,
+            id: fields.id.clone().unwrap_or_else(|| WebhookId::generate(now)),
+            name: None,
+            url: fields.url.clone().ok_or_else(|| Invalid::new("url", "is required"))?,
+            events: Subscription::default(),
+            status: WebhookStatus::Active,
+            headers: CustomHeaders::default(),
+            alert_emails: AlertEmails::default(),
+            metadata: Metadata::default(),
+            profile: profile.clone(),
+            overrides: Box::default(),
+            policy: policy.clone(),
+            keys: Keyring::new(SigningKey::generate(policy.signature.scheme().key_kind())),
+            created_at: now,
+            updated_at: now,
+        };
+        defaults.with(fields, profiles, now)
+    }
+
+    pub fn with(
+        self,
+        fields: WebhookFields,
+        profiles: &Profiles,
+        now: Timestamp,
+    ) -> Result<Self, Invalid> {
+        require(fields.id.as_ref().is_none_or(|id| *id == self.id), "id", "cannot be changed")?;
+        let profile = fields.profile.as_ref().map_or(self.profile.as_str(), Line::as_str);
+        let (profile, defaults) = profiles.get(Some(profile))?;
+        let overrides = fields.laid_over(&self.overrides);
+        let policy = defaults.with(&overrides)?;
+
+        let kind = policy.signature.scheme().key_kind();
+        let keys = (SigningKey::brought(kind, fields.secret, fields.private_key)?
+            .map(Keyring::new))
+        .or_else(|| self.keys.converted(kind))
+        .unwrap_or_else(|| Keyring::new(SigningKey::generate(kind)));
+
+        // What was read from a list is masked, and may be sent back as it was.
+        let url = fields.url.filter(|url| *url != self.url.masked()).unwrap_or(self.url);
+        let headers = match fields.headers {
+            Some(headers) => (headers.unwrap_or_default().unmasked_from(&self.headers))
+                .map_err(|reason| Invalid::new("headers", reason))?,
+            None => self.headers,
+        };
+
+        let webhook = Self {
+            name: fields.name.unwrap_or(self.name),
+            events: fields.events.unwrap_or(self.events),
+            status: fields.status.unwrap_or(self.status),
+            alert_emails: fields.alert_emails.map_or(self.alert_emails, Option::unwrap_or_default),
+            metadata: fields.metadata.map_or(self.metadata, Option::unwrap_or_default),
+            profile: profile.clone(),
+            overrides: overrides.into(),
+            updated_at: now,
+            url,
+            headers,
+            policy,
+            keys,
+            ..self
+        };
+        webhook.check().map(|()| webhook)
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        require(
+            !self.url.secrets().any(|secret| secret == MASK),
+            "url",
+            "holds the mask *** in place of a password or query value; give the whole URL",
+        )?;
+        let scheme = self.policy.signature.scheme();
+        if let Some((name, _)) = self.headers.iter().find(|(name, _)| scheme.sets_header(name)) {
+            return Err(Invalid::new("headers", format!("{name} is set by the signature")));
+        }
+        let has_authorization =
+            self.headers.get("authorization").is_some() || scheme.sets_header("authorization");
+        require(
+            !has_authorization || self.url.credentials().is_none(),
+            "headers",
+            "Authorization would clash with the user and password in the URL; keep one of them",
+        )
+    }
+
+    pub fn wants(&self, name: &EventName) -> bool {
+        self.status != WebhookStatus::Disabled && self.events.matches(name)
+    }
+
+    /// Masks this webhook's secrets in text from its receiver, which may echo the request. Short
+    /// values are left, since masking `1` or `true` would garble the text and protect nothing.
+    pub fn redact(&self, text: &str) -> String {
+        let headers = self.headers.iter().map(|(_, value)| value.to_string());
+        (self.url.secrets().chain(headers))
+            .filter(|secret| secret.len() >= 8)
+            .fold(text.to_owned(), |text, secret| text.replace(&secret, MASK))
+    }
+}

@@ -1,0 +1,89 @@
+//! Brings the store in line with the settings, at each start.
+
+use surehook_core::{
+    access::{ApiKey, KeyHash, Role},
+    id::{KeyId, KeySeq, SpaceId, SpaceSeq},
+    secret::Secret,
+    space::Space,
+    webhook::{Webhook, WebhookFields},
+};
+use surehook_store::Transaction;
+
+use crate::{Engine, Result};
+
+/// The name of the key that the setting provides.
+const CONFIGURED_KEY: &str = "SUREHOOK_ADMIN_KEY";
+
+impl Engine {
+    /// Makes the default space, and has webhooks follow the profiles as they are now defined.
+    pub async fn prepare(&self) -> Result<()> {
+        let config = self.config.clone();
+        let prepare = move |tx: &mut Transaction| {
+            if tx.catalog.space_by_id(&SpaceId::default()).is_none() {
+                let space = Space::new(SpaceSeq(tx.next_seq()), SpaceId::default(), tx.now);
+                tx.save_space(&space)?;
+            }
+            for old in tx.catalog.webhooks(None) {
+                let policy = config
+                    .profiles
+                    .get(Some(&old.profile))
+                    .and_then(|(_, it)| it.with(&old.overrides));
+                if policy.as_ref() == Ok(&old.policy) {
+                    continue;
+                }
+                let kind = |webhook: &Webhook| webhook.policy.signature.scheme().key_kind();
+                match Webhook::clone(old).with(WebhookFields::default(), &config.profiles, tx.now) {
+                    // A new key that nobody has been told of would fail every delivery.
+                    Ok(new) if old.keys.converted(kind(&new)).is_some() => tx.save_webhook(&new)?,
+                    _ => tracing::warn!(
+                        webhook = %old.id,
+                        profile = old.profile,
+                        "the profile is gone or no longer fits, so the webhook keeps its policy"
+                    ),
+                }
+            }
+            Ok(())
+        };
+        self.store.change(prepare).await
+    }
+
+    pub fn has_admin_key(&self) -> bool {
+        self.store.catalog().keys().any(|key| key.role == Role::Admin)
+    }
+
+    pub async fn add_first_admin_key(&self, key: &Secret) -> Result<()> {
+        let hash = KeyHash::of(key.expose());
+        self.store.change(move |tx| add_admin_key(tx, hash, "first admin key")).await
+    }
+
+    /// Revokes the key that an earlier value of the setting provided.
+    pub async fn set_configured_admin_key(&self, key: &Secret) -> Result<()> {
+        let hash = KeyHash::of(key.expose());
+        let replace = move |tx: &mut Transaction| {
+            let is_configured =
+                |key: &ApiKey| key.name.as_ref().is_some_and(|it| it.as_str() == CONFIGURED_KEY);
+            for old in tx.catalog.keys().filter(|old| is_configured(old) && old.hash != hash) {
+                tx.revoke_key(old.seq)?;
+            }
+            match tx.catalog.key_by_hash(&hash) {
+                Some(_) => Ok(()),
+                None => add_admin_key(tx, hash, CONFIGURED_KEY),
+            }
+        };
+        self.store.change(replace).await
+    }
+}
+
+fn add_admin_key(tx: &mut Transaction, hash: KeyHash, name: &str) -> Result<()> {
+    let (seq, id) = (KeySeq(tx.next_seq()), KeyId::generate(tx.now));
+    let name = name.parse().ok();
+    Ok(tx.add_key(&ApiKey {
+        seq,
+        id,
+        hash,
+        role: Role::Admin,
+        space: None,
+        name,
+        created_at: tx.now,
+    })?)
+}

@@ -1,0 +1,67 @@
+//! Showing and rotating a webhook's signing keys.
+
+use serde::Serialize;
+use surehook_core::{
+    id::WebhookId,
+    secret::Secret,
+    signature::{Keyring, Rotation, TimedKey},
+    time::Timestamp,
+    webhook::Webhook,
+};
+use surehook_store::Transaction;
+use utoipa::ToSchema;
+
+use crate::{Caller, Engine, Result, now};
+
+/// What a receiver verifies with: a `secret` or a `public_key`.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct VerificationKey {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Secret>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_key: Option<String>,
+    /// When it starts to sign, if a later time was asked for.
+    pub active_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct WebhookSecret {
+    #[serde(flatten)]
+    pub newest: VerificationKey,
+    /// Older keys that still sign.
+    pub previous: Vec<VerificationKey>,
+}
+
+impl WebhookSecret {
+    fn of(keys: &Keyring, now: Timestamp) -> Self {
+        let show = |TimedKey { key, active_at, expires_at }: &TimedKey| VerificationKey {
+            secret: key.secret().cloned(),
+            public_key: key.public_key(),
+            active_at: *active_at,
+            expires_at: *expires_at,
+        };
+        Self { newest: show(keys.newest()), previous: keys.outgoing(now).map(show).collect() }
+    }
+}
+
+impl Engine {
+    pub fn webhook_secret(&self, caller: &Caller, id: &WebhookId) -> Result<WebhookSecret> {
+        Ok(WebhookSecret::of(&caller.managed_webhook(&self.store.catalog(), id)?.keys, now()))
+    }
+
+    pub async fn rotate_secret(
+        &self,
+        caller: &Caller,
+        id: WebhookId,
+        rotation: Rotation,
+    ) -> Result<WebhookSecret> {
+        let rotate = |tx: &mut Transaction, old: &Webhook| {
+            let keys = old.keys.rotated(old.policy.signature.scheme(), rotation, tx.now)?;
+            let webhook = Webhook { keys, updated_at: tx.now, ..old.clone() };
+            tx.save_webhook(&webhook)?;
+            Ok(WebhookSecret::of(&webhook.keys, tx.now))
+        };
+        self.change_webhook(caller, id, rotate).await
+    }
+}

@@ -1,0 +1,180 @@
+//! Webhooks: creating, reading, changing and deleting them.
+
+use serde::Serialize;
+use surehook_core::{
+    access::Permission,
+    headers::CustomHeaders,
+    id::{SpaceId, WebhookId, WebhookSeq},
+    invalid::{Invalid, require},
+    policy::Policy,
+    query::{Page, Paging},
+    secret::Secret,
+    subscription::Subscription,
+    target::Target,
+    text::{AlertEmails, Line, Metadata},
+    time::Timestamp,
+    webhook::{Webhook, WebhookFields, WebhookStatus},
+};
+use surehook_store::{Catalog, Transaction};
+use utoipa::ToSchema;
+
+use super::{InSpace, newest_first};
+use crate::{Caller, Engine, Error, Result};
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Webhook)]
+pub struct WebhookView {
+    pub id: WebhookId,
+    pub space: SpaceId,
+    pub name: Option<Line>,
+    /// In lists and for `read` keys, its password and query values are masked.
+    pub url: Target,
+    pub events: Subscription,
+    pub status: WebhookStatus,
+    /// In lists and for `read` keys, the values are masked.
+    pub headers: CustomHeaders,
+    pub alert_emails: AlertEmails,
+    pub metadata: Metadata,
+    pub profile: String,
+    #[serde(flatten)]
+    pub policy: Policy,
+    /// Only in the reply to a request that set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Secret>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub public_key: Option<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+impl WebhookView {
+    fn of(webhook: &Webhook, catalog: &Catalog) -> Self {
+        let it = webhook.clone();
+        Self {
+            id: it.id,
+            space: catalog.space(it.space).map(|space| space.id.clone()).unwrap_or_default(),
+            name: it.name,
+            url: it.url,
+            events: it.events,
+            status: it.status,
+            headers: it.headers,
+            alert_emails: it.alert_emails,
+            metadata: it.metadata,
+            profile: it.profile,
+            policy: it.policy,
+            secret: None,
+            public_key: it.keys.newest().key.public_key(),
+            created_at: it.created_at,
+            updated_at: it.updated_at,
+        }
+    }
+
+    fn masked(self) -> Self {
+        Self { url: self.url.masked(), headers: self.headers.masked(), ..self }
+    }
+}
+
+fn secret_of(webhook: &Webhook) -> Option<Secret> {
+    webhook.keys.newest().key.secret().cloned()
+}
+
+impl Engine {
+    fn check_url(&self, fields: &WebhookFields) -> Result<()> {
+        Ok(fields.url.iter().try_for_each(|url| self.sender.guard().check_target(url))?)
+    }
+
+    pub async fn create_webhook(
+        &self,
+        caller: &Caller,
+        fields: WebhookFields,
+    ) -> Result<WebhookView> {
+        caller.require(Permission::Manage)?;
+        self.check_url(&fields)?;
+        let (caller, config) = (caller.clone(), self.config.clone());
+        let create = move |tx: &mut Transaction| {
+            let space = caller.destination(tx.catalog, fields.space.as_ref())?;
+            let webhook = Webhook::create(
+                WebhookSeq(tx.next_seq()),
+                space,
+                fields,
+                &config.profiles,
+                tx.now,
+            )?;
+            if tx.catalog.webhook_by_id(&webhook.id).is_some() {
+                return Err(Error::Conflict(format!(
+                    "id: the webhook {} exists already",
+                    webhook.id
+                )));
+            }
+            let limit = config.max_webhooks_per_space;
+            if tx.catalog.webhooks(Some(space)).len() >= limit {
+                return Err(
+                    Invalid::new("space", format!("is at its limit of {limit} webhooks")).into()
+                );
+            }
+            tx.save_webhook(&webhook)?;
+            Ok(WebhookView { secret: secret_of(&webhook), ..WebhookView::of(&webhook, tx.catalog) })
+        };
+        self.store.change(create).await
+    }
+
+    pub fn webhooks(
+        &self,
+        caller: &Caller,
+        query: InSpace,
+        paging: Paging,
+    ) -> Result<Page<WebhookView>> {
+        caller.require(Permission::Read)?;
+        let catalog = self.store.catalog();
+        let webhooks = catalog.webhooks(caller.scope(&catalog, query.space.as_ref())?);
+        Ok(newest_first(webhooks, |it| it.seq.0, paging)
+            .map(|it| WebhookView::of(it, &catalog).masked()))
+    }
+
+    pub fn webhook(&self, caller: &Caller, id: &WebhookId) -> Result<WebhookView> {
+        caller.require(Permission::Read)?;
+        let catalog = self.store.catalog();
+        let view = WebhookView::of(caller.webhook(&catalog, id)?, &catalog);
+        Ok(if caller.may(Permission::Manage) { view } else { view.masked() })
+    }
+
+    pub async fn update_webhook(
+        &self,
+        caller: &Caller,
+        id: WebhookId,
+        fields: WebhookFields,
+    ) -> Result<WebhookView> {
+        self.check_url(&fields)?;
+        let config = self.config.clone();
+        let update = move |tx: &mut Transaction, old: &Webhook| {
+            let space = tx.catalog.space(old.space).map(|space| &space.id);
+            require(
+                fields.space.is_none() || fields.space.as_ref() == space,
+                "space",
+                "cannot be changed",
+            )?;
+            let webhook = old.clone().with(fields, &config.profiles, tx.now)?;
+            tx.save_webhook(&webhook)?;
+            let secret = secret_of(&webhook).filter(|new| Some(new) != secret_of(old).as_ref());
+            Ok(WebhookView { secret, ..WebhookView::of(&webhook, tx.catalog) })
+        };
+        self.change_webhook(caller, id, update).await
+    }
+
+    pub async fn delete_webhook(&self, caller: &Caller, id: WebhookId) -> Result<()> {
+        self.change_webhook(caller, id, |tx, webhook| Ok(tx.delete_webhook(webhook.seq)?)).await
+    }
+
+    /// Runs `change` on the webhook as it stands inside the transaction, if the caller may.
+    pub(super) async fn change_webhook<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        id: WebhookId,
+        change: impl FnOnce(&mut Transaction, &Webhook) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let caller = caller.clone();
+        let checked =
+            move |tx: &mut Transaction| change(tx, caller.managed_webhook(tx.catalog, &id)?);
+        self.store.change(checked).await
+    }
+}

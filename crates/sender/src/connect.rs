@@ -1,0 +1,151 @@
+//! Opens connections, and only to addresses that the guard has passed.
+
+use std::{
+    io::{self, ErrorKind},
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
+
+use rustix::io::Errno;
+use surehook_core::{
+    address::AddressGuard,
+    diagnosis::{Cause, Failure},
+    target::Target,
+};
+use tokio::{
+    net::TcpStream,
+    time::{Instant, timeout},
+};
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+use url::Host;
+
+use crate::{
+    Config, OwnFault, SetupError, Stop,
+    dns::{Dns, Family},
+    stopwatch::{Phase, Stopwatch},
+    tls::Tls,
+};
+
+/// How long one address or family may take while another is left to try.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+pub struct Connection {
+    pub stream: Stream,
+    pub opened_at: Instant,
+}
+
+pub struct Connector {
+    pub guard: AddressGuard,
+    dns: Dns,
+    tls: Tls,
+}
+
+impl Connector {
+    pub fn new(config: Config) -> Result<Self, SetupError> {
+        let (dns, tls) = (Dns::new(&config.dns_servers)?, Tls::new(config.ca_file.as_deref())?);
+        Ok(Self { guard: config.guard, dns, tls })
+    }
+
+    pub async fn connect(
+        &self,
+        target: &Target,
+        watch: &mut Stopwatch,
+    ) -> Result<Connection, Stop> {
+        let tcp = match target.host() {
+            Host::Ipv4(address) => {
+                self.first_that_answers(&[address.into()], target, watch).await?
+            }
+            Host::Ipv6(address) => {
+                self.first_that_answers(&[address.into()], target, watch).await?
+            }
+            Host::Domain(name) => self.connect_by_name(name, target, watch).await?,
+        };
+        let stream = if target.is_tls() {
+            watch.enter(Phase::Tls);
+            Either::Right(Box::new(self.tls.handshake(target, tcp).await?))
+        } else {
+            Either::Left(tcp)
+        };
+        Ok(Connection { stream, opened_at: Instant::now() })
+    }
+
+    /// Tries IPv4 and then IPv6, and reports the first failure.
+    async fn connect_by_name(
+        &self,
+        name: &str,
+        target: &Target,
+        watch: &mut Stopwatch,
+    ) -> Result<TcpStream, Stop> {
+        watch.enter(Phase::Dns);
+        let v4 = self.dns.lookup(name, Family::V4).await?;
+        if v4.is_empty() {
+            let v6 = self.dns.lookup(name, Family::V6).await?;
+            return self.first_that_answers(&v6, target, watch).await;
+        }
+        let failure = match self.first_that_answers(&v4, target, watch).await {
+            Err(Stop::Receiver(failure)) => failure,
+            connected => return connected,
+        };
+        let patience = PATIENCE.min(watch.deadline.duration_since(Instant::now()) / 2);
+        let fallback = async {
+            let v6 = self.dns.lookup(name, Family::V6).await?;
+            self.first_that_answers(&v6, target, watch).await
+        };
+        match timeout(patience, fallback).await {
+            Ok(result @ (Ok(_) | Err(Stop::Own(_)))) => result,
+            _ => Err(failure.into()),
+        }
+    }
+
+    async fn first_that_answers(
+        &self,
+        addresses: &[IpAddr],
+        target: &Target,
+        watch: &mut Stopwatch,
+    ) -> Result<TcpStream, Stop> {
+        watch.enter(Phase::Connect);
+        let host = target.host();
+        let mut failure = Failure::new(Cause::NoSuchName, format!("{host} has no address in DNS."));
+        let mut allowed = Vec::new();
+        for address in addresses {
+            match self.guard.check(*address, target.is_tls()) {
+                Ok(()) => allowed.push(SocketAddr::new(*address, target.port())),
+                // The address is left out: it would tell a tenant about our own network.
+                Err(refusal) => {
+                    failure = Failure::new(Cause::AddressNotAllowed, format!("{host} {refusal}."))
+                }
+            }
+        }
+        for (index, address) in allowed.iter().enumerate() {
+            let patience = if index + 1 < allowed.len() { PATIENCE } else { Duration::MAX };
+            let connected = timeout(patience, TcpStream::connect(address)).await;
+            match connected.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+                Ok(tcp) => {
+                    // It fails only on a socket that is already dead, which the write then reports.
+                    let _ = tcp.set_nodelay(true);
+                    return Ok(tcp);
+                }
+                Err(error) => failure = explain(&error, *address).map_err(Stop::Own)?,
+            }
+        }
+        Err(failure.into())
+    }
+}
+
+fn explain(error: &io::Error, address: SocketAddr) -> Result<Failure, OwnFault> {
+    let cause = match error.kind() {
+        _ if let Some(fault) = OwnFault::of(error) => return Err(fault),
+        // We have run out of ports. Over IPv6 it would only mean that we have no such address.
+        ErrorKind::AddrNotAvailable if address.is_ipv4() => {
+            return Err(OwnFault(Errno::ADDRNOTAVAIL));
+        }
+        ErrorKind::ConnectionRefused => Cause::Refused,
+        ErrorKind::ConnectionReset => Cause::Closed,
+        ErrorKind::TimedOut => Cause::ConnectTimeout,
+        _ => Cause::Unreachable,
+    };
+    Ok(Failure::new(cause, format!("Connecting to {address} failed: {}.", error.kind())))
+}

@@ -1,0 +1,142 @@
+use axum::{
+    Json,
+    extract::{FromRequestParts, State},
+    http::{StatusCode, request::Parts},
+};
+use serde::{Deserialize, Serialize};
+use surehook_core::{
+    event::NewEvent,
+    id::EventId,
+    invalid::{Invalid, require},
+    query::{Page, Paging},
+    text::Line,
+};
+use surehook_engine::{Config, EventQuery, EventView, InSpace, Published};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{Routes, Service};
+use crate::{
+    extract::{Auth, Body, BodyLimit, Id, Listing, Query, merge},
+    problem::{Problem, Result},
+};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(publish, list_events))
+        .routes(routes!(publish_batch))
+        .routes(routes!(get_event))
+}
+
+/// The engine checks the size of `data` exactly. This leaves room for the fields round it.
+pub fn event_limit(config: &Config) -> (usize, String) {
+    let limit = config.max_event_bytes;
+    (limit + (32 << 10), format!("{limit} bytes for an event"))
+}
+
+impl BodyLimit for NewEvent {
+    fn limit(config: &Config) -> (usize, String) {
+        event_limit(config)
+    }
+}
+
+impl BodyLimit for Batch {
+    fn limit(_: &Config) -> (usize, String) {
+        (16 << 20, "16 MiB for a batch".into())
+    }
+}
+
+struct IdempotencyKey(Option<Line>);
+
+impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let text =
+            parts.headers.get("idempotency-key").map(|value| str::from_utf8(value.as_bytes()));
+        let key = text.map(|text| text.map_err(|_| "must be UTF-8".to_owned())?.parse());
+        Ok(Self(key.transpose().map_err(|why| Invalid::new("Idempotency-Key", why))?))
+    }
+}
+
+/// Publish an event
+///
+/// A 202 means that the event and all its deliveries are on disk.
+#[utoipa::path(post, path = "/api/v1/events", tag = "events", request_body = NewEvent,
+    params(InSpace, ("Idempotency-Key" = Option<String>, Header, nullable = false)),
+    responses((status = ACCEPTED, body = Published)))]
+async fn publish(
+    State(engine): Service,
+    Auth(caller): Auth,
+    Query(query): Query<InSpace>,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(mut event, _share): Body<NewEvent>,
+) -> Result<(StatusCode, Json<Published>)> {
+    merge(&mut event.space, &query.space, "space")?;
+    merge(&mut event.idempotency_key, &key, "idempotency_key")?;
+    Ok((StatusCode::ACCEPTED, Json(engine.publish(&caller, event).await?)))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Batch {
+    #[schema(min_items = 1, max_items = 1000)]
+    events: Vec<NewEvent>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PublishedBatch {
+    /// In the order of the events.
+    items: Vec<Published>,
+}
+
+/// Publish up to 1,000 events
+///
+/// All are stored, or none. The query's `space` applies to events that name none.
+#[utoipa::path(post, path = "/api/v1/events/batch", tag = "events", params(InSpace),
+    request_body = Batch, responses((status = ACCEPTED, body = PublishedBatch)))]
+async fn publish_batch(
+    State(engine): Service,
+    Auth(caller): Auth,
+    Query(query): Query<InSpace>,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(Batch { mut events }, _share): Body<Batch>,
+) -> Result<(StatusCode, Json<PublishedBatch>)> {
+    require(!events.is_empty(), "events", "must not be empty")?;
+    require(events.len() <= 1000, "events", "is over the limit of 1000 events for a batch")?;
+    require(
+        key.is_none(),
+        "Idempotency-Key",
+        "does not apply to a batch; give each event an idempotency_key",
+    )?;
+    for event in events.iter_mut().filter(|event| event.space.is_none()) {
+        event.space.clone_from(&query.space);
+    }
+    let items = engine.publish_batch(&caller, events).await?;
+    Ok((StatusCode::ACCEPTED, Json(PublishedBatch { items })))
+}
+
+/// List events
+///
+/// A page ends early once its events' data reaches 8 MiB.
+#[utoipa::path(get, path = "/api/v1/events", tag = "events", params(EventQuery, Paging),
+    responses((status = OK, body = Page<EventView>)))]
+async fn list_events(
+    State(engine): Service,
+    Auth(caller): Auth,
+    Listing(query, paging): Listing<EventQuery>,
+) -> Result<Json<Page<EventView>>> {
+    Ok(Json(engine.events(&caller, query, paging).await?))
+}
+
+/// Get an event
+#[utoipa::path(get, path = "/api/v1/events/{id}", tag = "events",
+    params(("id" = String, Path), InSpace), responses((status = OK, body = EventView)))]
+async fn get_event(
+    State(engine): Service,
+    Auth(caller): Auth,
+    Id(id): Id<EventId>,
+    Query(query): Query<InSpace>,
+) -> Result<Json<EventView>> {
+    Ok(Json(engine.event(&caller, id, query).await?))
+}

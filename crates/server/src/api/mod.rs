@@ -1,0 +1,72 @@
+//! The REST API, and the OpenAPI document generated from its handlers.
+
+mod deliveries;
+mod events;
+mod health;
+mod keys;
+mod logs;
+mod spaces;
+mod webhooks;
+
+use std::sync::Arc;
+
+use axum::{Router, body::Bytes, extract::State, http::header, routing::get};
+use surehook_engine::Engine;
+use utoipa::{
+    OpenApi,
+    openapi::{
+        self, Content, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::{
+    App,
+    problem::{self, Problem},
+};
+
+type Routes = OpenApiRouter<App>;
+type Service = State<Arc<Engine>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Surehook", description = "Publish an event once, and Surehook delivers it."),
+    components(schemas(Problem, surehook_core::attempt::AttemptStatus)),
+    security(("key" = [])),
+)]
+struct Document;
+
+pub fn routes() -> Router<App> {
+    let (router, mut document) = Routes::with_openapi(Document::openapi())
+        .merge(spaces::routes())
+        .merge(keys::routes())
+        .merge(webhooks::routes())
+        .merge(events::routes())
+        .merge(deliveries::routes())
+        .merge(logs::routes())
+        .merge(health::routes())
+        .split_for_parts();
+    add_what_all_share(&mut document);
+    let json = Bytes::from(document.to_json().expect("the document serialises"));
+    let serve_document = async move || ([(header::CONTENT_TYPE, "application/json")], json.clone());
+    router.route("/api/v1/openapi.json", get(serve_document))
+}
+
+fn add_what_all_share(document: &mut openapi::OpenApi) {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("key", bearer);
+    let problem = ResponseBuilder::new()
+        .description(
+            "A problem document that names the cause. After a 503, send the request again.",
+        )
+        .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for item in document.paths.paths.values_mut() {
+        for operation in
+            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns the parts of a request into checked types, or into a problem that names the field.
+
+mod body;
+mod query;
+
+use std::{fmt::Display, str::FromStr};
+
+use axum::{
+    extract::{FromRequestParts, Path},
+    http::{StatusCode, header, request::Parts},
+};
+use surehook_core::invalid::{Invalid, require};
+use surehook_engine::{Caller, Error};
+
+pub use self::{
+    body::{Body, BodyBudget, BodyLimit},
+    query::{Listing, Query},
+};
+use crate::{
+    App,
+    problem::{Problem, Result},
+};
+
+pub struct Auth(pub Caller);
+
+impl FromRequestParts<App> for Auth {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let credentials = parts.headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
+        match credentials.and_then(|text| text.split_once(' ')) {
+            Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => {
+                Ok(Self(app.engine.authenticate(key.trim())?))
+            }
+            _ => Err(Error::Unauthenticated.into()),
+        }
+    }
+}
+
+/// The id in the path. One that could not exist is not found, like any other unknown id.
+pub struct Id<T>(pub T);
+
+impl<T: FromStr<Err: Display>> FromRequestParts<App> for Id<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let unknown = |why: &dyn Display| {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                format!("the id in the path is unknown; an id {why}"),
+            )
+        };
+        let path = Path::<String>::from_request_parts(parts, app).await;
+        path.map_err(|_| unknown(&"must be UTF-8"))?.parse().map(Self).map_err(|why| unknown(&why))
+    }
+}
+
+/// Names the field that serde stumbled on.
+fn fault_at(path: &serde_path_to_error::Path, whole: &str, reason: String) -> Invalid {
+    let path = path.to_string();
+    let parent = path.trim_end_matches(['.', '?']);
+    match reason.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
+        Some(field) if parent.is_empty() => Invalid::new(field, "is required"),
+        Some(field) => Invalid::new(field, "is required").within(parent),
+        None => Invalid::new(if parent.is_empty() { whole } else { parent }, reason),
+    }
+}
+
+/// A value that may come in the body or elsewhere in the request, but not as two different ones.
+pub fn merge<T: PartialEq + Clone>(
+    in_body: &mut Option<T>,
+    elsewhere: &Option<T>,
+    field: &str,
+) -> Result<()> {
+    if in_body.is_none() {
+        in_body.clone_from(elsewhere);
+    }
+    let agree = elsewhere.is_none() || in_body == elsewhere;
+    Ok(require(agree, field, "is given twice in the request, with different values")?)
+}

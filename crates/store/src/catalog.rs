@@ -1,0 +1,174 @@
+//! Spaces, webhooks and API keys, all held in memory so that publishing reads nothing.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use surehook_core::{
+    access::{ApiKey, KeyHash},
+    id::{KeySeq, SpaceId, SpaceSeq, WebhookId, WebhookSeq},
+    space::Space,
+    webhook::Webhook,
+};
+
+use crate::{
+    Error, Result,
+    cipher::Cipher,
+    sql::{Db, Row, values},
+};
+
+#[derive(Default)]
+pub struct Catalog {
+    version: i64,
+    spaces: Registry<SpaceSeq, SpaceId, Space>,
+    webhooks: Registry<WebhookSeq, WebhookId, Webhook>,
+    keys: Registry<KeySeq, KeyHash, ApiKey>,
+    webhooks_by_space: HashMap<SpaceSeq, BTreeMap<WebhookSeq, Arc<Webhook>>>,
+}
+
+impl Catalog {
+    pub fn space(&self, seq: SpaceSeq) -> Option<&Arc<Space>> {
+        self.spaces.by_seq.get(&seq)
+    }
+
+    pub fn space_by_id(&self, id: &SpaceId) -> Option<&Arc<Space>> {
+        self.spaces.by_name.get(id)
+    }
+
+    /// Oldest first, as are the other lists.
+    pub fn spaces(&self) -> impl DoubleEndedIterator<Item = &Arc<Space>> + ExactSizeIterator {
+        self.spaces.by_seq.values()
+    }
+
+    pub fn webhook(&self, seq: WebhookSeq) -> Option<&Arc<Webhook>> {
+        self.webhooks.by_seq.get(&seq)
+    }
+
+    pub fn webhook_by_id(&self, id: &WebhookId) -> Option<&Arc<Webhook>> {
+        self.webhooks.by_name.get(id)
+    }
+
+    /// The webhooks of one space, or of all.
+    pub fn webhooks(
+        &self,
+        space: Option<SpaceSeq>,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Webhook>> + ExactSizeIterator {
+        let webhooks = match space {
+            Some(space) => self.webhooks_by_space.get(&space),
+            None => Some(&self.webhooks.by_seq),
+        };
+        webhooks.map(BTreeMap::values).unwrap_or_default()
+    }
+
+    pub fn key_by_hash(&self, hash: &KeyHash) -> Option<&Arc<ApiKey>> {
+        self.keys.by_name.get(hash)
+    }
+
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &Arc<ApiKey>> {
+        self.keys.by_seq.values()
+    }
+
+    /// Reads what has changed up to `version`, and returns the webhooks among it.
+    pub(crate) fn catch_up(
+        catalog: &RwLock<Self>,
+        db: &mut Db,
+        cipher: &Cipher,
+        version: i64,
+    ) -> Result<Vec<WebhookSeq>> {
+        let known = catalog.read().version;
+        if known >= version {
+            return Ok(Vec::new());
+        }
+        let since = &values![known];
+        // Spaces are read last, so that whatever belongs to one finds it.
+        let webhooks =
+            db.all("SELECT seq, space, document FROM webhooks WHERE version > ?1", since, |row| {
+                read_webhook(row, cipher)
+            })?;
+        let keys = db.all(
+            "SELECT seq, revoked, id, hash, role, space, name, created_at
+             FROM api_keys WHERE version > ?1",
+            since,
+            read_key,
+        )?;
+        let spaces =
+            db.all("SELECT seq, document FROM spaces WHERE version > ?1", since, read_space)?;
+
+        let mut catalog = catalog.write();
+        catalog.version = version;
+        for (seq, space) in spaces {
+            catalog.spaces.set(seq, space, |space| &space.id);
+        }
+        for (seq, key) in keys {
+            catalog.keys.set(seq, key, |key| &key.hash);
+        }
+        let changed = webhooks.iter().map(|(seq, ..)| *seq).collect();
+        for (seq, space, webhook) in webhooks {
+            let of_space = catalog.webhooks_by_space.entry(space).or_default();
+            match &webhook {
+                Some(webhook) => of_space.insert(seq, webhook.clone()),
+                None => of_space.remove(&seq),
+            };
+            catalog.webhooks.set(seq, webhook, |webhook| &webhook.id);
+        }
+        Ok(changed)
+    }
+}
+
+fn read_space(row: &mut Row) -> Result<(SpaceSeq, Option<Arc<Space>>)> {
+    let seq = row.take()?;
+    let Some(document) = row.maybe::<Vec<u8>>()? else { return Ok((seq, None)) };
+    let space = serde_json::from_slice(&document).map_err(Error::fault)?;
+    Ok((seq, Some(Arc::new(Space { seq, ..space }))))
+}
+
+fn read_webhook(
+    row: &mut Row,
+    cipher: &Cipher,
+) -> Result<(WebhookSeq, SpaceSeq, Option<Arc<Webhook>>)> {
+    let (seq, space): (WebhookSeq, _) = (row.take()?, row.take()?);
+    let Some(sealed) = row.maybe()? else { return Ok((seq, space, None)) };
+    let webhook = serde_json::from_slice(&cipher.open(seq.0, sealed)?).map_err(Error::fault)?;
+    Ok((seq, space, Some(Arc::new(Webhook { seq, space, ..webhook }))))
+}
+
+fn read_key(row: &mut Row) -> Result<(KeySeq, Option<Arc<ApiKey>>)> {
+    let (seq, revoked): (_, bool) = (row.take()?, row.take()?);
+    let key = ApiKey {
+        seq,
+        id: row.take()?,
+        hash: row.take()?,
+        role: row.take()?,
+        space: row.maybe()?,
+        name: row.maybe()?,
+        created_at: row.take()?,
+    };
+    Ok((seq, (!revoked).then(|| key.into())))
+}
+
+/// Items that are found by sequence number or by name.
+struct Registry<Seq, Name, Item> {
+    by_seq: BTreeMap<Seq, Arc<Item>>,
+    by_name: HashMap<Name, Arc<Item>>,
+}
+
+impl<Seq, Name, Item> Default for Registry<Seq, Name, Item> {
+    fn default() -> Self {
+        Self { by_seq: BTreeMap::new(), by_name: HashMap::default() }
+    }
+}
+
+impl<Seq: Ord, Name: Clone + Eq + std::hash::Hash, Item> Registry<Seq, Name, Item> {
+    fn set(&mut self, seq: Seq, item: Option<Arc<Item>>, name: fn(&Item) -> &Name) {
+        // A name that was freed may already belong to a newer item.
+        if let Some(old) = self.by_seq.remove(&seq)
+            && self.by_name.get(name(&old)).is_some_and(|named| Arc::ptr_eq(named, &old))
+        {
+            self.by_name.remove(name(&old));
+        }
+        if let Some(item) = item {
+            self.by_name.insert(name(&item).clone(), item.clone());
+            self.by_seq.insert(seq, item);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The one row from which every sequence number is taken.
+
+use crate::{
+    Result,
+    history::History,
+    sql::{Db, values},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    pub version: i64,
+    pub last_event: i64,
+    pub last_delivery: i64,
+    pub last_attempt: i64,
+    pub last_replay: i64,
+}
+
+/// Takes the next number from one of the counters.
+pub fn next(counter: &mut i64) -> i64 {
+    *counter += 1;
+    *counter
+}
+
+impl Head {
+    pub fn read(db: &mut Db) -> Result<Self> {
+        let sql = "SELECT version, last_event, last_delivery, last_attempt, last_replay FROM head";
+        db.one(sql, &[], |row| {
+            Ok(Self {
+                version: row.take()?,
+                last_event: row.take()?,
+                last_delivery: row.take()?,
+                last_attempt: row.take()?,
+                last_replay: row.take()?,
+            })
+        })
+    }
+
+    pub fn write(&self, db: &mut Db, before: &Self) -> Result<()> {
+        for history in History::ALL {
+            history.close_slices(db, before.last_of(history), self.last_of(history))?;
+        }
+        db.execute(
+            "UPDATE head SET version = ?1, last_event = ?2, last_delivery = ?3, last_attempt = ?4,
+                             last_replay = ?5",
+            &values![
+                self.version,
+                self.last_event,
+                self.last_delivery,
+                self.last_attempt,
+                self.last_replay
+            ],
+        )
+    }
+
+    pub fn last_of(&self, history: History) -> i64 {
+        match history {
+            History::Events => self.last_event,
+            History::Deliveries => self.last_delivery,
+            History::Attempts => self.last_attempt,
+        }
+    }
+}

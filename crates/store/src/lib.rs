@@ -1,0 +1,200 @@
+//! What is kept, and how. The database is the only queue: memory holds a window on it that can be
+//! lost at any time.
+
+mod catalog;
+mod cipher;
+mod delivery;
+mod error;
+mod event_key;
+mod head;
+mod history;
+mod readers;
+mod setup;
+mod sql;
+mod transaction;
+mod writer;
+
+use std::{path::PathBuf, sync::Arc, thread, time::SystemTime};
+
+use parking_lot::{RwLock, RwLockReadGuard};
+use surehook_core::{
+    attempt::Attempt,
+    id::{AttemptId, DeliveryId, EventId, EventSeq, SpaceSeq},
+    query::{Page, Paging},
+    scheduler::{Job, Refill},
+    secret::Secret,
+    time::Timestamp,
+};
+use tokio::sync::{mpsc, oneshot};
+
+pub use self::{
+    catalog::Catalog,
+    delivery::Delivery,
+    error::{Error, Result},
+    event_key::KeyField,
+    history::{
+        Filter,
+        attempts::AttemptRecord,
+        deliveries::DeliveryRecord,
+        events::{EventRecord, EventSummary},
+    },
+    transaction::Transaction,
+    writer::{
+        Notice, Queued,
+        publish::{Answer, Publication, Receipt, Refusal, RefusalReason},
+        record::Recorded,
+    },
+};
+use self::{
+    cipher::Cipher,
+    history::{attempts, deliveries, events},
+    readers::Readers,
+    sql::{Db, sqlite::Sqlite, values},
+    writer::{Writer, inbox::Inbox, publish::Publish, record::Outcome},
+};
+
+pub fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+pub struct Config {
+    pub path: PathBuf,
+    pub encryption_key: Secret,
+    /// If the store was written with this key, it is changed over to the new one.
+    pub previous_encryption_key: Option<Secret>,
+}
+
+/// What the store shares with its writer.
+struct Shared {
+    catalog: RwLock<Catalog>,
+    cipher: Cipher,
+    inbox: Inbox,
+}
+
+pub struct Store {
+    shared: Arc<Shared>,
+    readers: Readers,
+    /// Apart from the other readers, so that a slow list never delays a delivery.
+    payload_reader: Readers,
+    writer: Option<thread::JoinHandle<()>>,
+}
+
+pub type Notices = mpsc::UnboundedReceiver<Notice>;
+
+impl Store {
+    /// Blocks while it opens. The first notice names the webhooks that have work waiting.
+    pub fn open(config: &Config) -> Result<(Self, Notices)> {
+        let connect = |writes| Ok(Box::new(Sqlite::open(&config.path, writes)?) as Box<Db>);
+        let (mut db, cipher) = (connect(true)?, Cipher::new(&config.encryption_key));
+        setup::prepare(&mut *db, &cipher, config.previous_encryption_key.as_ref())?;
+
+        let shared =
+            Arc::new(Shared { catalog: RwLock::default(), cipher, inbox: Inbox::default() });
+        let (sender, notices) = mpsc::unbounded_channel();
+        let writer = Writer::new(db, shared.clone(), sender)?;
+        let readers = Readers::open(4, || connect(false))?;
+        let payload_reader = Readers::open(1, || connect(false))?;
+        let thread = thread::Builder::new().name("writer".into()).spawn(|| writer.run());
+        let writer = Some(thread.map_err(Error::fault)?);
+        Ok((Self { shared, readers, payload_reader, writer }, notices))
+    }
+
+    /// The writer waits while this is held, so hold it briefly and never twice.
+    pub fn catalog(&self) -> RwLockReadGuard<'_, Catalog> {
+        self.shared.catalog.read()
+    }
+
+    /// Answers once the events, their keys and their deliveries are on disk.
+    pub async fn publish(&self, publications: Vec<Publication>) -> Result<Answer> {
+        let (reply, answer) = oneshot::channel();
+        self.shared.inbox.add_publish(Publish { publications, reply })?;
+        answer.await.map_err(|_| Error::stopped())?
+    }
+
+    /// Keeps trying until the result commits, which a [`Notice::Committed`] then reports.
+    pub fn record(&self, job: Job, attempt: Attempt) {
+        let outcome = Outcome { job, attempt, maybe_stored: false };
+        self.shared.inbox.add_bounded(|work| work.outcomes.push(outcome));
+    }
+
+    /// Is answered by a [`Notice::Refilled`].
+    pub fn refill(&self, refill: Refill) {
+        self.shared.inbox.add_bounded(|work| work.refills.push_back(refill));
+    }
+
+    /// Runs `change` with nothing else writing, and commits unless it fails.
+    pub async fn change<T: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Transaction) -> std::result::Result<T, E> + Send + 'static,
+    ) -> std::result::Result<T, E> {
+        self.on_writer(|writer| writer.transact(change)).await?
+    }
+
+    pub async fn check(&self) -> Result<()> {
+        self.on_writer(Writer::check).await?
+    }
+
+    async fn on_writer<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Writer) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (reply, result) = oneshot::channel();
+        self.shared.inbox.add_task(Box::new(|writer| drop(reply.send(task(writer)))))?;
+        result.await.map_err(|_| Error::stopped())
+    }
+
+    /// Whether [`Transaction::sweep`] has anything to do.
+    pub async fn needs_sweep(&self) -> Result<bool> {
+        let sql = "SELECT seq FROM deliveries WHERE due_at IS NOT NULL AND window_ends_at <= ?1
+                   UNION ALL SELECT seq FROM webhooks WHERE closing IS NOT NULL LIMIT 1";
+        self.readers.read(|db| Ok(!db.column::<i64>(sql, &values![now()])?.is_empty())).await
+    }
+
+    pub async fn payloads(&self, events: Vec<EventSeq>) -> Result<Vec<EventRecord>> {
+        self.payload_reader
+            .read(move |db| events::load(db, events.iter().map(|it| it.0).collect()))
+            .await
+    }
+
+    /// Up to two events with this id, which is enough to tell that it is ambiguous.
+    pub async fn events_with_id(
+        &self,
+        id: EventId,
+        space: Option<SpaceSeq>,
+    ) -> Result<Vec<EventRecord>> {
+        let read = move |db: &mut Db| {
+            let seqs = events::with_id(db, &id, space)?;
+            events::load(db, seqs.iter().take(2).map(|it| it.0).collect())
+        };
+        self.readers.read(read).await
+    }
+
+    pub async fn events(&self, filter: Filter, paging: Paging) -> Result<Page<EventRecord>> {
+        self.readers.read(move |db| events::list(db, &filter, paging)).await
+    }
+
+    pub async fn delivery(&self, id: DeliveryId) -> Result<Option<DeliveryRecord>> {
+        self.readers.read(move |db| deliveries::get(db, &id)).await
+    }
+
+    pub async fn deliveries(&self, filter: Filter, paging: Paging) -> Result<Page<DeliveryRecord>> {
+        self.readers.read(move |db| deliveries::list(db, &filter, paging)).await
+    }
+
+    /// An attempt, and the body that it sent.
+    pub async fn attempt(&self, id: AttemptId) -> Result<Option<(AttemptRecord, Option<String>)>> {
+        self.readers.read(move |db| attempts::get(db, &id)).await
+    }
+
+    pub async fn attempts(&self, filter: Filter, paging: Paging) -> Result<Page<AttemptRecord>> {
+        self.readers.read(move |db| attempts::list(db, &filter, paging)).await
+    }
+}
+
+impl Drop for Store {
+    /// Writes what is still queued.
+    fn drop(&mut self) {
+        self.shared.inbox.close();
+        self.writer.take().map(thread::JoinHandle::join);
+    }
+}

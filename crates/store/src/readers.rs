@@ -1,0 +1,37 @@
+//! A small pool of connections that only read.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::{Error, Result, sql::Db};
+
+pub struct Readers {
+    idle: Arc<Mutex<Vec<Box<Db>>>>,
+    permits: Arc<Semaphore>,
+}
+
+impl Readers {
+    /// Opens them all now, so that reading never depends on a descriptor being free.
+    pub fn open(count: usize, connect: impl Fn() -> Result<Box<Db>>) -> Result<Self> {
+        let idle = (0..count).map(|_| connect()).collect::<Result<_>>()?;
+        Ok(Self { idle: Arc::new(Mutex::new(idle)), permits: Semaphore::new(count).into() })
+    }
+
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Db) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = self.permits.clone().acquire_owned().await.map_err(Error::fault)?;
+        let idle = self.idle.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let mut db = idle.lock().pop().expect("each permit has a connection");
+            let result = read(&mut *db);
+            idle.lock().push(db);
+            drop(permit);
+            result
+        });
+        task.await.map_err(Error::fault)?
+    }
+}

@@ -1,0 +1,163 @@
+-- Times are milliseconds since the Unix epoch. Every `seq` is handed out from `head`, so within a
+-- table sequence order is commit order.
+--
+-- An index led by space or webhook would dirty a page for each row written. History indexes are
+-- therefore led by a slice of 1,024 rows (`seq >> 10`), which keeps writes at the index's end.
+
+CREATE TABLE head (
+    format        INTEGER NOT NULL,
+    -- A known text, sealed with the encryption key, so that a wrong key stops the start.
+    key_check     BLOB    NOT NULL,
+    -- Rises with each change to a space, webhook or API key. New ones take it as their `seq`.
+    version       INTEGER NOT NULL DEFAULT 0,
+    last_event    INTEGER NOT NULL DEFAULT 0,
+    last_delivery INTEGER NOT NULL DEFAULT 0,
+    last_attempt  INTEGER NOT NULL DEFAULT 0,
+    last_replay   INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE spaces (
+    seq      INTEGER PRIMARY KEY,
+    version  INTEGER NOT NULL,
+    id       TEXT    NOT NULL,
+    document BLOB
+);
+CREATE INDEX spaces_by_version ON spaces (version);
+
+-- A deleted webhook keeps its row, without a document, so that its log stays readable.
+CREATE TABLE webhooks (
+    seq      INTEGER PRIMARY KEY,
+    version  INTEGER NOT NULL,
+    id       TEXT    NOT NULL,
+    space    INTEGER NOT NULL,
+    -- Why its open deliveries are being ended, while some remain.
+    closing  TEXT,
+    -- Sealed with the encryption key.
+    document BLOB
+);
+CREATE INDEX webhooks_by_version ON webhooks (version);
+CREATE INDEX webhooks_by_id ON webhooks (id);
+CREATE INDEX webhooks_closing ON webhooks (seq) WHERE closing IS NOT NULL;
+
+CREATE TABLE api_keys (
+    seq        INTEGER PRIMARY KEY,
+    version    INTEGER NOT NULL,
+    revoked    INTEGER NOT NULL,
+    id         BLOB    NOT NULL,
+    hash       BLOB    NOT NULL,
+    role       TEXT    NOT NULL,
+    space      INTEGER,
+    name       TEXT,
+    created_at INTEGER NOT NULL
+);
+CREATE INDEX api_keys_by_version ON api_keys (version);
+
+CREATE TABLE events (
+    seq         INTEGER PRIMARY KEY,
+    id          BLOB    NOT NULL,
+    given_id    TEXT,
+    space       INTEGER NOT NULL,
+    name        TEXT    NOT NULL,
+    object_id   TEXT,
+    object_type TEXT,
+    api_version TEXT    NOT NULL,
+    created_at  INTEGER NOT NULL,
+    bytes       INTEGER NOT NULL,
+    data        BLOB    NOT NULL
+);
+CREATE UNIQUE INDEX events_by_id ON events (id);
+CREATE INDEX events_by_space ON events ((seq >> 10), space);
+CREATE INDEX events_by_name ON events ((seq >> 10), lower(name));
+CREATE INDEX events_by_object ON events ((seq >> 10), object_id, space) WHERE object_id IS NOT NULL;
+
+-- Idempotency keys and callers' event ids. They stand apart because they may outlive the event.
+CREATE TABLE event_keys (
+    -- Twice the event's `seq`, plus one for an id.
+    seq         INTEGER PRIMARY KEY,
+    hash        INTEGER NOT NULL,
+    space       INTEGER NOT NULL,
+    text        TEXT    NOT NULL,
+    fingerprint BLOB    NOT NULL,
+    event_id    TEXT    NOT NULL,
+    deliveries  INTEGER NOT NULL,
+    created_at  INTEGER NOT NULL
+);
+CREATE INDEX event_keys_by_hash ON event_keys (hash);
+
+CREATE TABLE deliveries (
+    seq            INTEGER PRIMARY KEY,
+    id             BLOB    NOT NULL,
+    event          INTEGER NOT NULL,
+    space          INTEGER NOT NULL,
+    webhook        INTEGER NOT NULL,
+    body           TEXT    NOT NULL,
+    bytes          INTEGER NOT NULL,
+    created_at     INTEGER NOT NULL,
+    state          TEXT    NOT NULL,
+    failure_reason TEXT,
+    attempt_count  INTEGER NOT NULL,
+    tries          INTEGER NOT NULL,
+    generation     INTEGER NOT NULL,
+    -- Set exactly while the delivery is open.
+    due_at         INTEGER,
+    window_ends_at INTEGER NOT NULL,
+    ended_at       INTEGER,
+    error_label    TEXT,
+    status_code    INTEGER
+);
+CREATE UNIQUE INDEX deliveries_by_id ON deliveries (id);
+CREATE INDEX deliveries_by_event ON deliveries (event);
+CREATE INDEX deliveries_by_webhook ON deliveries ((seq >> 10), space, webhook);
+CREATE INDEX deliveries_by_state ON deliveries ((seq >> 10), state, space, webhook)
+    WHERE state <> 'success';
+CREATE INDEX deliveries_by_label ON deliveries ((seq >> 10), error_label, space, webhook)
+    WHERE error_label <> 'OK';
+-- The queue. It holds open deliveries only, so it stays small whatever the history.
+CREATE INDEX deliveries_due ON deliveries (webhook, due_at, seq) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_expiring ON deliveries (window_ends_at) WHERE due_at IS NOT NULL;
+
+-- Requests to replay one delivery. Each goes when its attempt is recorded.
+CREATE TABLE replay_requests (
+    seq      INTEGER PRIMARY KEY,
+    webhook  INTEGER NOT NULL,
+    delivery INTEGER NOT NULL
+);
+CREATE INDEX replay_requests_by_webhook ON replay_requests (webhook, seq);
+
+CREATE TABLE attempts (
+    seq              INTEGER PRIMARY KEY,
+    id               BLOB    NOT NULL,
+    -- A test has no delivery, and keeps its own payload.
+    delivery         INTEGER,
+    number           INTEGER NOT NULL,
+    space            INTEGER NOT NULL,
+    webhook          INTEGER NOT NULL,
+    trigger          TEXT    NOT NULL,
+    sent_at          INTEGER NOT NULL,
+    duration_ms      INTEGER NOT NULL,
+    error_label      TEXT    NOT NULL,
+    status_code      INTEGER,
+    url              TEXT    NOT NULL,
+    request_headers  TEXT    NOT NULL,
+    cause            TEXT,
+    -- What a receiver has a hand in may hold NUL, so it is kept as bytes.
+    response         BLOB,
+    detail           BLOB,
+    response_headers BLOB,
+    timings          BLOB,
+    test_payload     BLOB
+);
+CREATE UNIQUE INDEX attempts_by_id ON attempts (id);
+CREATE INDEX attempts_by_delivery ON attempts (delivery);
+CREATE INDEX attempts_by_webhook ON attempts ((seq >> 10), space, webhook);
+CREATE INDEX attempts_by_label ON attempts ((seq >> 10), error_label, space, webhook)
+    WHERE error_label <> 'OK';
+
+-- The times that each full slice spans, which spares time filters an index of their own.
+CREATE TABLE slices (
+    history  TEXT    NOT NULL,
+    slice    INTEGER NOT NULL,
+    earliest INTEGER,
+    latest   INTEGER,
+    PRIMARY KEY (history, slice)
+);

@@ -1,0 +1,42 @@
+//! Makes a database ready for this version and this encryption key.
+
+use surehook_core::secret::Secret;
+
+use crate::{
+    Error, Result,
+    cipher::Cipher,
+    sql::{Db, values},
+};
+
+const FORMAT: i64 = 1;
+/// The row number that the key check is sealed for. No webhook has it.
+const KEY_CHECK_ROW: i64 = 0;
+
+pub fn prepare(db: &mut Db, cipher: &Cipher, previous_key: Option<&Secret>) -> Result<()> {
+    let key_check = || cipher.seal(KEY_CHECK_ROW, b"surehook".into());
+    db.begin()?;
+    if db.create_schema(include_str!("schema.sql"))? {
+        db.insert("head", "format, key_check", [values![FORMAT, key_check()]])?;
+    }
+    let found = db.one("SELECT format FROM head", &[], |row| row.take())?;
+    if found > FORMAT {
+        return Err(Error::NewerFormat { found, known: FORMAT });
+    }
+    let stored: Vec<u8> = db.one("SELECT key_check FROM head", &[], |row| row.take())?;
+    if cipher.open(KEY_CHECK_ROW, stored.clone()).is_err() {
+        let previous = Cipher::new(previous_key.ok_or(Error::WrongKey)?);
+        previous.open(KEY_CHECK_ROW, stored)?;
+        reseal_webhooks(db, &previous, cipher)?;
+        db.execute("UPDATE head SET key_check = ?1", &values![key_check()])?;
+    }
+    db.commit()
+}
+
+fn reseal_webhooks(db: &mut Db, from: &Cipher, to: &Cipher) -> Result<()> {
+    let sql = "SELECT seq, document FROM webhooks WHERE document IS NOT NULL";
+    let rows = db.all(sql, &[], |row| {
+        let seq: i64 = row.take()?;
+        Ok(values![seq, to.seal(seq, from.open(seq, row.take()?)?)])
+    })?;
+    db.update("webhooks", "document", rows)
+}

@@ -1,0 +1,100 @@
+//! The little that queries need from a database, so that each is written once.
+//!
+//! Statements number their parameters `?1`, `?2`, and test a list with `IN rarray(?1)`.
+
+pub mod sqlite;
+mod value;
+
+pub use self::value::{Cells, Column, Row, Value};
+use crate::{Error, Result};
+
+/// Converts each expression to a [`Value`].
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { [$($crate::sql::Column::into_value($value)),*] };
+}
+pub(crate) use values;
+
+pub type EachRow<'a> = &'a mut dyn FnMut(&mut Row) -> Result<()>;
+
+/// Rows for a bulk write, as one run of values.
+pub type Cellwise<'a, 'v> = &'a mut dyn Iterator<Item = Value<'v>>;
+
+pub trait Connection: Send {
+    fn query(&mut self, sql: &str, params: &[Value], each: EachRow) -> Result<()>;
+
+    /// May be put off until the next query or commit, which then reports its failure.
+    fn execute(&mut self, sql: &str, params: &[Value]) -> Result<()>;
+
+    fn insert_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()>;
+
+    /// Each row is its `seq`, and then a value for each of `columns`.
+    fn update_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()>;
+
+    /// Starts the one transaction that may write.
+    fn begin(&mut self) -> Result<()>;
+
+    /// Returns once the transaction is on disk.
+    fn commit(&mut self) -> Result<()>;
+
+    fn rollback(&mut self);
+
+    /// Within a transaction, creates the tables and returns true, unless they exist.
+    fn create_schema(&mut self, schema: &str) -> Result<bool>;
+}
+
+pub type Db = dyn Connection;
+
+impl Db {
+    pub fn all<T>(
+        &mut self,
+        sql: &str,
+        params: &[Value],
+        mut read: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.query(sql, params, &mut |row| read(row).map(|row| rows.push(row)))?;
+        Ok(rows)
+    }
+
+    /// The first column of each row.
+    pub fn column<T: value::FromCell>(&mut self, sql: &str, params: &[Value]) -> Result<Vec<T>> {
+        self.all(sql, params, |row| row.take())
+    }
+
+    pub fn one<T>(
+        &mut self,
+        sql: &str,
+        params: &[Value],
+        read: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<T> {
+        self.all(sql, params, read)?.pop().ok_or_else(|| Error::fault(format!("no row for: {sql}")))
+    }
+
+    pub fn insert<'v, R: IntoIterator<Item = Value<'v>>>(
+        &mut self,
+        table: &str,
+        columns: &str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Result<()> {
+        let mut values = rows.into_iter().flatten().peekable();
+        if values.peek().is_some() {
+            self.insert_values(table, columns, &mut values)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn update<'v, R: IntoIterator<Item = Value<'v>>>(
+        &mut self,
+        table: &str,
+        columns: &str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Result<()> {
+        let mut values = rows.into_iter().flatten().peekable();
+        if values.peek().is_some() {
+            self.update_values(table, columns, &mut values)
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The embedded database.
+
+use std::{path::Path, rc::Rc, time::Duration};
+
+use rusqlite::{ErrorCode, Statement, types};
+
+use super::{Cells, Cellwise, Connection, EachRow, Row, Value};
+use crate::{Error, Result};
+
+/// `synchronous = FULL` makes each commit wait for fsync, which is the promise behind a 202.
+/// Rare checkpoints write each hot page once instead of once every few commits.
+const WRITER_SETTINGS: &str = "
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA wal_autocheckpoint = 16000;
+    PRAGMA journal_size_limit = 100000000;
+    PRAGMA cache_size = -16000;
+    PRAGMA temp_store = MEMORY;
+";
+const READER_SETTINGS: &str = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;";
+
+pub struct Sqlite(rusqlite::Connection);
+
+impl Sqlite {
+    pub fn open(path: &Path, writes: bool) -> Result<Self> {
+        let connection = rusqlite::Connection::open(path)?;
+        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.set_prepared_statement_cache_capacity(128);
+        connection.execute_batch(if writes { WRITER_SETTINGS } else { READER_SETTINGS })?;
+        rusqlite::vtab::array::load_module(&connection)?;
+        Ok(Self(connection))
+    }
+
+    fn for_each_row(&self, sql: &str, values: Cellwise) -> Result<()> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        let width = statement.parameter_count();
+        for (column, value) in (1..=width).cycle().zip(values) {
+            bind(&mut statement, column, &value)?;
+            if column == width {
+                statement.raw_execute()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn bind(statement: &mut Statement, index: usize, value: &Value) -> rusqlite::Result<()> {
+    match value {
+        Value::Int(number) => statement.raw_bind_parameter(index, number),
+        Value::Text(text) => statement.raw_bind_parameter(index, text),
+        Value::Blob(bytes) => statement.raw_bind_parameter(index, bytes.as_deref()),
+        Value::List(items) => {
+            let items: Vec<_> = items.iter().copied().map(types::Value::Integer).collect();
+            statement.raw_bind_parameter(index, Rc::new(items))
+        }
+    }
+}
+
+impl Connection for Sqlite {
+    fn query(&mut self, sql: &str, params: &[Value], each: EachRow) -> Result<()> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        for (index, value) in params.iter().enumerate() {
+            bind(&mut statement, index + 1, value)?;
+        }
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()? {
+            each(&mut Row::new(row))?;
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, sql: &str, params: &[Value]) -> Result<()> {
+        self.query(sql, params, &mut |_| Ok(()))
+    }
+
+    // `OR FAIL` spares SQLite a journal for each statement. Any failure rolls back the whole
+    // transaction anyway.
+    fn insert_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()> {
+        let slots = vec!["?"; columns.split(',').count()].join(",");
+        self.for_each_row(
+            &format!("INSERT OR FAIL INTO {table} ({columns}) VALUES ({slots})"),
+            values,
+        )
+    }
+
+    fn update_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()> {
+        let settings = columns.split(',').zip(2..).map(|(name, slot)| format!("{name} = ?{slot}"));
+        let settings = settings.collect::<Vec<_>>().join(",");
+        self.for_each_row(&format!("UPDATE OR FAIL {table} SET {settings} WHERE seq = ?1"), values)
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        self.execute("BEGIN IMMEDIATE", &[])
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.execute("COMMIT", &[])
+    }
+
+    fn rollback(&mut self) {
+        // After some errors SQLite has already rolled back.
+        if !self.0.is_autocommit()
+            && let Err(error) = self.execute("ROLLBACK", &[])
+        {
+            tracing::error!(%error, "could not roll back");
+        }
+    }
+
+    fn create_schema(&mut self, schema: &str) -> Result<bool> {
+        let is_new = !self.0.table_exists(None::<&str>, "head")?;
+        if is_new {
+            self.0.execute_batch(schema)?;
+        }
+        Ok(is_new)
+    }
+}
+
+impl Cells for rusqlite::Row<'_> {
+    fn int(&self, index: usize) -> Result<Option<i64>> {
+        self.get_ref(index)?.as_i64_or_null().map_err(Error::fault)
+    }
+
+    fn text(&self, index: usize) -> Result<Option<&str>> {
+        self.get_ref(index)?.as_str_or_null().map_err(Error::fault)
+    }
+
+    fn blob(&self, index: usize) -> Result<Option<&[u8]>> {
+        self.get_ref(index)?.as_blob_or_null().map_err(Error::fault)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use ErrorCode::*;
+        match error.sqlite_error_code() {
+            Some(
+                DatabaseBusy
+                | DatabaseLocked
+                | OutOfMemory
+                | ReadOnly
+                | SystemIoFailure
+                | DiskFull
+                | CannotOpen
+                | FileLockingProtocolFailed,
+            ) => Self::Unavailable(error.to_string()),
+            _ => Self::fault(error),
+        }
+    }
+}

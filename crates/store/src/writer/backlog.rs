@@ -1,0 +1,60 @@
+//! Reads the queue, for lanes that have more on disk than in memory.
+
+use surehook_core::{
+    id::WebhookSeq,
+    scheduler::{Backlog, Refill},
+    time::Timestamp,
+};
+
+use crate::{
+    Delivery, Result,
+    delivery::COLUMNS,
+    sql::{Db, values},
+};
+
+/// The head of each lane's work. The cost depends on the limit and not on the backlog.
+pub fn read(db: &mut Db, refills: &[Refill], now: Timestamp) -> Result<Vec<Backlog>> {
+    let sql = format!(
+        "SELECT * FROM (
+             SELECT {COLUMNS}, replay FROM deliveries JOIN (
+                 SELECT seq AS replay, delivery FROM replay_requests
+                 WHERE webhook = ?1 ORDER BY seq LIMIT ?2
+             ) AS requests ON delivery = seq ORDER BY replay
+         ) AS replays
+         UNION ALL SELECT * FROM (
+             SELECT {COLUMNS}, CAST(NULL AS BIGINT) FROM deliveries
+             WHERE webhook = ?1 AND due_at <= ?4 ORDER BY due_at, seq LIMIT ?3
+         ) AS due
+         UNION ALL SELECT * FROM (
+             SELECT {COLUMNS}, CAST(NULL AS BIGINT) FROM deliveries
+             WHERE webhook = ?1 AND due_at > ?4 AND ?3 > 0 ORDER BY due_at, seq LIMIT 1
+         ) AS later"
+    );
+    let read_one = |refill: &Refill| {
+        let deliveries = if refill.replays_only { 0 } else { refill.limit + 1 };
+        let params = values![refill.webhook, refill.limit + 1, deliveries, now];
+        let rows = db.all(&sql, &params, |row| {
+            let (delivery, replay) = (Delivery::read(row)?, row.maybe()?);
+            let due_at = delivery.progress.due_at.filter(|_| replay.is_none()).unwrap_or(now);
+            Ok((delivery.job(replay), due_at))
+        })?;
+        Ok(Backlog::of(rows, refill.limit, now))
+    };
+    refills.iter().map(read_one).collect()
+}
+
+/// Skips from one webhook to the next in the index, so a long backlog costs one step.
+pub fn webhooks_with_work(db: &mut Db) -> Result<Vec<WebhookSeq>> {
+    db.column(
+        "WITH RECURSIVE found (webhook) AS (
+             SELECT min(webhook) FROM deliveries WHERE due_at IS NOT NULL
+             UNION ALL
+             SELECT (SELECT min(webhook) FROM deliveries
+                     WHERE due_at IS NOT NULL AND webhook > found.webhook)
+             FROM found WHERE found.webhook IS NOT NULL
+         )
+         SELECT webhook FROM found WHERE webhook IS NOT NULL
+         UNION SELECT webhook FROM replay_requests",
+        &[],
+    )
+}

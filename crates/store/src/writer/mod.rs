@@ -1,0 +1,220 @@
+//! The one thread that writes. It commits whatever has gathered, so that many publishes and
+//! results share an fsync, and no client can cancel a transaction by hanging up.
+//!
+//! It also reads the lanes' backlogs, so that the scheduler hears of commits and reads in the
+//! order in which they happened.
+
+mod backlog;
+pub mod inbox;
+pub mod publish;
+pub mod record;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use surehook_core::{
+    event::Event,
+    id::WebhookSeq,
+    scheduler::{Backlog, Job, Refill},
+};
+use tokio::sync::mpsc;
+
+use self::{
+    publish::Publish,
+    record::{Outcome, Recorded},
+};
+use crate::{Catalog, Error, Result, Shared, Transaction, head::Head, now, sql::Db};
+
+/// How soon something that failed is tried again.
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
+
+/// Runs on the writer's thread, between batches.
+pub type Task = Box<dyn FnOnce(&mut Writer) + Send>;
+
+/// What the store did, in order, for the scheduler.
+#[derive(Debug)]
+pub enum Notice {
+    Committed {
+        recorded: Vec<Recorded>,
+        queued: Vec<Queued>,
+    },
+    Refilled(WebhookSeq, Backlog),
+    /// These webhooks, or their work on disk, have changed.
+    Changed(Vec<WebhookSeq>),
+}
+
+/// A new delivery, with its event if that is at hand.
+#[derive(Debug)]
+pub struct Queued {
+    pub job: Job,
+    pub event: Option<Arc<Event>>,
+}
+
+pub struct Writer {
+    db: Box<Db>,
+    shared: Arc<Shared>,
+    notices: mpsc::UnboundedSender<Notice>,
+    /// Results whose commit failed, and when to try them again.
+    unrecorded: Vec<Outcome>,
+    retry_at: Instant,
+    /// The store's head, if the catalog has yet to reach it.
+    behind: Option<Head>,
+    last_write_failed: bool,
+}
+
+impl Writer {
+    pub fn new(
+        mut db: Box<Db>,
+        shared: Arc<Shared>,
+        notices: mpsc::UnboundedSender<Notice>,
+    ) -> Result<Self> {
+        let version = Head::read(&mut *db)?.version;
+        Catalog::catch_up(&shared.catalog, &mut *db, &shared.cipher, version)?;
+        let _ = notices.send(Notice::Changed(backlog::webhooks_with_work(&mut *db)?));
+        let (unrecorded, retry_at) = (Vec::new(), Instant::now());
+        Ok(Self {
+            db,
+            shared,
+            notices,
+            unrecorded,
+            retry_at,
+            behind: None,
+            last_write_failed: false,
+        })
+    }
+
+    pub fn run(mut self) {
+        while let Some(mut work) = self.shared.inbox.take(self.patience()) {
+            if let Some(head) = self.behind {
+                let _ = self.catch_up(head);
+            }
+            if Instant::now() >= self.retry_at {
+                work.outcomes.append(&mut self.unrecorded);
+            }
+            self.commit_batch(work.outcomes, work.publishes.into());
+            work.tasks.into_iter().for_each(|task| task(&mut self));
+            self.refill(work.refills.make_contiguous());
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        let has_leftovers = !self.unrecorded.is_empty() || self.behind.is_some();
+        if has_leftovers { RETRY_PAUSE } else { Duration::from_secs(60) }
+    }
+
+    fn notify(&self, notice: Notice) {
+        // The dispatcher stops first at shutdown. All that it misses is on disk.
+        let _ = self.notices.send(notice);
+    }
+
+    fn catch_up(&mut self, head: Head) -> Result<()> {
+        self.behind = Some(head);
+        let Shared { catalog, cipher, .. } = &*self.shared;
+        let changed = Catalog::catch_up(catalog, &mut *self.db, cipher, head.version)?;
+        self.behind = None;
+        if !changed.is_empty() {
+            self.notify(Notice::Changed(changed));
+        }
+        Ok(())
+    }
+
+    /// Commits what `work` does, unless it fails. The catalog shows the change on return.
+    pub fn transact<T, E: From<Error>>(
+        &mut self,
+        work: impl FnOnce(&mut Transaction) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        let result = (|| {
+            let before = self.begin().inspect_err(|error| self.note_write(Some(error)))?;
+            let (mut head, shared) = (before, self.shared.clone());
+            let value = work(&mut Transaction {
+                catalog: &shared.catalog.read(),
+                now: now(),
+                db: &mut *self.db,
+                head: &mut head,
+                cipher: &shared.cipher,
+            })?;
+            let committed = head.write(&mut *self.db, &before).and_then(|()| self.db.commit());
+            self.note_write(committed.as_ref().err());
+            committed?;
+            // The change is stored whatever happens here, and catching up is tried again.
+            let _ = self.catch_up(head);
+            Ok(value)
+        })();
+        result.inspect_err(|_| self.db.rollback())
+    }
+
+    fn begin(&mut self) -> Result<Head> {
+        self.db.begin()?;
+        let head = Head::read(&mut *self.db)?;
+        self.catch_up(head).map(|()| head)
+    }
+
+    fn note_write(&mut self, error: Option<&Error>) {
+        match (error, std::mem::replace(&mut self.last_write_failed, error.is_some())) {
+            (Some(error), false) => tracing::error!(%error, "cannot write; publishes get 503"),
+            (None, true) => tracing::info!("the store takes writes again"),
+            _ => {}
+        }
+    }
+
+    /// Proves that the store answers, and that it takes writes if the last one failed.
+    pub fn check(&mut self) -> Result<()> {
+        match self.last_write_failed {
+            true => self.transact(|tx| Ok(_ = tx.next_seq())),
+            false => Head::read(&mut *self.db).map(drop),
+        }
+    }
+
+    fn commit_batch(&mut self, outcomes: Vec<Outcome>, publishes: Vec<Publish>) {
+        if outcomes.is_empty() && publishes.is_empty() {
+            return;
+        }
+        let result: Result<_> = self
+            .transact(|tx| Ok((record::store(tx, &outcomes)?, publish::store(tx, &publishes)?)));
+        match result {
+            Ok((recorded, (answers, queued))) => {
+                self.notify(Notice::Committed { recorded, queued });
+                for (publish, answer) in publishes.into_iter().zip(answers) {
+                    let _ = publish.reply.send(Ok(answer));
+                }
+            }
+            // One item may be at fault, and must fail alone.
+            Err(Error::Fault(_)) if outcomes.len() + publishes.len() > 1 => {
+                outcomes.into_iter().for_each(|it| self.commit_batch(vec![unsure(it)], Vec::new()));
+                publishes.into_iter().for_each(|it| self.commit_batch(Vec::new(), vec![it]));
+            }
+            Err(error) => {
+                self.note_write(Some(&error));
+                let outcomes = outcomes.into_iter().map(unsure).collect();
+                if publishes.is_empty() {
+                    self.unrecorded.extend::<Vec<_>>(outcomes);
+                    self.retry_at = Instant::now() + RETRY_PAUSE;
+                } else {
+                    publishes.into_iter().for_each(|it| drop(it.reply.send(Err(error.clone()))));
+                    // On a nearly full disk the results may fit by themselves.
+                    self.commit_batch(outcomes, Vec::new());
+                }
+            }
+        }
+    }
+
+    fn refill(&mut self, refills: &[Refill]) {
+        if refills.is_empty() {
+            return;
+        }
+        let backlogs = backlog::read(&mut *self.db, refills, now()).unwrap_or_else(|error| {
+            tracing::debug!(%error, "cannot read the queue");
+            let later = || Backlog { due: Vec::new(), next_due: Some(now() + RETRY_PAUSE) };
+            refills.iter().map(|_| later()).collect()
+        });
+        for (refill, backlog) in refills.iter().zip(backlogs) {
+            self.notify(Notice::Refilled(refill.webhook, backlog));
+        }
+    }
+}
+
+fn unsure(outcome: Outcome) -> Outcome {
+    Outcome { maybe_stored: true, ..outcome }
+}

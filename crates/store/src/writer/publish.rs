@@ -1,0 +1,206 @@
+//! Stores events with their keys and deliveries.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use surehook_core::{
+    delivery::Progress,
+    event::{Event, Fingerprint, NewEvent},
+    id::{DeliveryId, DeliverySeq, EventId, EventSeq, EventUuid, SpaceSeq, WebhookId},
+    text::Line,
+    time::Timestamp,
+};
+use tokio::sync::oneshot;
+
+use super::Queued;
+use crate::{
+    Delivery, Result, Transaction,
+    event_key::{EventKey, FirstUse, KeyField},
+    head::next,
+    sql::values,
+};
+
+/// An event that is ready to store. Making one does the hashing, away from the writer.
+pub struct Publication {
+    space: SpaceSeq,
+    uuid: EventUuid,
+    event: Arc<Event>,
+    has_given_id: bool,
+    webhooks: Option<Vec<WebhookId>>,
+    keys: Vec<(EventKey, Fingerprint)>,
+}
+
+impl Publication {
+    pub fn new(space: SpaceSeq, new: NewEvent, default_version: &Line, now: Timestamp) -> Self {
+        let uuid = EventUuid::generate(now);
+        let keys = [
+            new.idempotency_key.as_ref().map(|key| (KeyField::IdempotencyKey, key.as_str())),
+            new.id.as_ref().map(|id| (KeyField::Id, id.as_str())),
+        ];
+        let keys = (keys.into_iter().flatten())
+            .map(|(field, text)| (EventKey::new(field, space, text), new.fingerprint()))
+            .collect();
+        let has_given_id = new.id.is_some();
+        let event = Event {
+            id: new.id.unwrap_or_else(|| uuid.into()),
+            name: new.name,
+            object: new.object,
+            api_version: new.api_version.unwrap_or_else(|| default_version.clone()),
+            created_at: now,
+            data: new.data,
+        };
+        Self { space, uuid, event: event.into(), has_given_id, webhooks: new.webhooks, keys }
+    }
+
+    fn bytes(&self) -> u32 {
+        self.event.data.as_str().len() as u32
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    pub id: EventId,
+    pub deliveries: u32,
+}
+
+/// Why none of a request's events was stored, and which of them is at fault.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub index: usize,
+    pub reason: RefusalReason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RefusalReason {
+    UnknownSpace,
+    UnknownWebhook(WebhookId),
+    /// The key has been used for other content.
+    KeyReused(KeyField),
+}
+
+pub type Answer = std::result::Result<Vec<Receipt>, Refusal>;
+
+/// One request: all of its events are stored, or none.
+pub struct Publish {
+    pub publications: Vec<Publication>,
+    pub reply: oneshot::Sender<Result<Answer>>,
+}
+
+impl Publish {
+    /// Roughly the memory held. The constant also bounds the number of small events.
+    pub fn weight(&self) -> usize {
+        self.publications.iter().map(|it| it.bytes() as usize + 1024).sum()
+    }
+}
+
+/// The rows that a batch will add.
+#[derive(Default)]
+struct Plan<'a> {
+    known: HashMap<EventKey, FirstUse>,
+    events: Vec<(EventSeq, &'a Publication)>,
+    keys: Vec<(EventSeq, &'a EventKey, FirstUse)>,
+    deliveries: Vec<(Delivery, &'a Arc<Event>)>,
+}
+
+impl<'a> Plan<'a> {
+    fn add_request(&mut self, tx: &mut Transaction, publications: &'a [Publication]) -> Answer {
+        let before = (*tx.head, self.events.len(), self.keys.len(), self.deliveries.len());
+        let answer: Answer = (publications.iter().enumerate())
+            .map(|(index, it)| self.add(tx, it).map_err(|reason| Refusal { index, reason }))
+            .collect();
+        if answer.is_err() {
+            *tx.head = before.0;
+            self.events.truncate(before.1);
+            self.keys.drain(before.2..).for_each(|(_, key, _)| drop(self.known.remove(key)));
+            self.deliveries.truncate(before.3);
+        }
+        answer
+    }
+
+    fn add(
+        &mut self,
+        tx: &mut Transaction,
+        publication: &'a Publication,
+    ) -> std::result::Result<Receipt, RefusalReason> {
+        let Publication { space, event, webhooks: chosen, keys, .. } = publication;
+        tx.catalog.space(*space).ok_or(RefusalReason::UnknownSpace)?;
+        for (key, fingerprint) in keys {
+            match self.known.get(key) {
+                Some(first) if first.fingerprint == *fingerprint => {
+                    return Ok(first.receipt.clone());
+                }
+                Some(_) => return Err(RefusalReason::KeyReused(key.field)),
+                None => {}
+            }
+        }
+        let is_here = |id| tx.catalog.webhook_by_id(id).is_some_and(|it| it.space == *space);
+        if let Some(id) = chosen.iter().flatten().find(|id| !is_here(id)) {
+            return Err(RefusalReason::UnknownWebhook(id.clone()));
+        }
+
+        let seq = EventSeq(next(&mut tx.head.last_event));
+        let mut receipt = Receipt { id: event.id.clone(), deliveries: 0 };
+        for webhook in tx.catalog.webhooks(Some(*space)) {
+            if webhook.wants(&event.name)
+                && chosen.as_ref().is_none_or(|ids| ids.contains(&webhook.id))
+            {
+                let delivery = Delivery {
+                    seq: DeliverySeq(next(&mut tx.head.last_delivery)),
+                    id: DeliveryId::generate(tx.now),
+                    event: seq,
+                    space: *space,
+                    webhook: webhook.seq,
+                    body: webhook.policy.body,
+                    bytes: publication.bytes(),
+                    created_at: tx.now,
+                    progress: Progress::new(&webhook.policy, tx.now),
+                };
+                self.deliveries.push((delivery, event));
+                receipt.deliveries += 1;
+            }
+        }
+        for (key, fingerprint) in keys {
+            let first = FirstUse { fingerprint: *fingerprint, receipt: receipt.clone() };
+            self.known.insert(key.clone(), first.clone());
+            self.keys.push((seq, key, first));
+        }
+        self.events.push((seq, publication));
+        Ok(receipt)
+    }
+
+    fn write(&self, tx: &mut Transaction) -> Result<()> {
+        let events = self.events.iter().map(|(seq, it)| {
+            let Event { id, name, object, api_version, created_at, data } = &*it.event;
+            values![
+                *seq,
+                &it.uuid,
+                it.has_given_id.then_some(id),
+                it.space,
+                name,
+                object.as_ref().map(|object| &object.id),
+                object.as_ref().map(|object| &object.kind),
+                api_version,
+                *created_at,
+                it.bytes(),
+                data.as_str().as_bytes(),
+            ]
+        });
+        let columns = "seq, id, given_id, space, name, object_id, object_type, api_version, \
+                       created_at, bytes, data";
+        tx.db.insert("events", columns, events)?;
+        EventKey::insert(tx.db, &self.keys, tx.now)?;
+        Delivery::insert(tx.db, self.deliveries.iter().map(|(delivery, _)| delivery))
+    }
+}
+
+/// Returns an answer for each request, and the new deliveries for their lanes.
+pub fn store(tx: &mut Transaction, publishes: &[Publish]) -> Result<(Vec<Answer>, Vec<Queued>)> {
+    let keys = publishes.iter().flat_map(|it| &it.publications).flat_map(|it| &it.keys);
+    let known = EventKey::find(tx.db, keys.map(|(key, _)| key))?;
+    let mut plan = Plan { known, ..Plan::default() };
+    let answers = publishes.iter().map(|it| plan.add_request(tx, &it.publications)).collect();
+    plan.write(tx)?;
+    let queued = (plan.deliveries.into_iter())
+        .map(|(delivery, event)| Queued { job: delivery.job(None), event: Some(event.clone()) });
+    Ok((answers, queued.collect()))
+}

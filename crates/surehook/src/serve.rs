@@ -1,0 +1,89 @@
+//! Starts the server, and stops it gracefully.
+
+use std::io::IsTerminal;
+
+use anyhow::Context;
+use surehook_engine::Engine;
+use surehook_sender::Sender;
+use surehook_store::Store;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::{Settings, data_dir::DataDir, welcome};
+
+#[tokio::main]
+pub async fn run(settings: Settings) -> anyhow::Result<()> {
+    settings.check()?;
+    start_logging(&settings);
+    let stop = stop_on_signal()?;
+    let sockets = socket_budget()?;
+    let (sender, config) = (Sender::new(settings.sender(sockets))?, settings.engine(sockets)?);
+
+    let data_dir = DataDir::open(&settings.data_dir)?;
+    let listener = TcpListener::bind(settings.listen.as_str()).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
+    let address = listener.local_addr()?;
+    let (store, notices) = Store::open(&surehook_store::Config {
+        encryption_key: settings
+            .encryption_key
+            .clone()
+            .map_or_else(|| data_dir.encryption_key(), Ok)?,
+        previous_encryption_key: settings.encryption_key_previous.clone(),
+        path: data_dir.database()?,
+    })?;
+    let engine = Engine::new(store, sender, config);
+    engine.prepare().await?;
+    welcome::ensure_admin_key(&engine, &settings, &data_dir, address).await?;
+
+    tracing::info!("listening on http://{address}");
+    let router = surehook_server::router(engine.clone());
+    tokio::try_join!(
+        tokio::spawn(surehook_server::serve(listener, router, stop.clone())),
+        tokio::spawn(engine.run(notices, stop)),
+    )?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn start_logging(settings: &Settings) {
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    // Libraries' lines are left out, as they may quote URLs and headers.
+    let ours = Targets::new().with_target("surehook", settings.log_level);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+}
+
+/// The first signal asks for a graceful stop, and a second one ends the process at once.
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if stopping.is_cancelled() {
+                std::process::exit(1);
+            }
+            tracing::info!("stopping once the attempts in flight are recorded");
+            stopping.cancel();
+        }
+    });
+    Ok(stop)
+}
+
+/// A third of the descriptors each for attempts, idle connections, and the API with DNS.
+fn socket_budget() -> std::io::Result<usize> {
+    const FOR_FILES: u64 = 48;
+    let descriptors = rlimit::increase_nofile_limit(1 << 20)?;
+    Ok((descriptors.saturating_sub(FOR_FILES) / 3).clamp(8, 8192) as usize)
+}

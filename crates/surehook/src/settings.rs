@@ -1,0 +1,185 @@
+//! The server's settings. Each is a flag, a `SUREHOOK_*` variable and a key in the settings file,
+//! all from the one declaration here.
+
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    str::FromStr,
+};
+
+use anyhow::ensure;
+use clap::{Args, builder::BoolishValueParser};
+use ipnet::IpNet;
+use surehook_core::{
+    address::AddressGuard, policy::PolicyFields, profile::Profiles, scheduler::Capacity,
+    secret::Secret, text::Line,
+};
+
+#[derive(Debug, Args)]
+pub struct Settings {
+    /// A TOML file of settings and profiles. Flags and variables win over it
+    #[arg(long, env = "SUREHOOK_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// The address to serve on
+    #[arg(
+        long,
+        env = "SUREHOOK_LISTEN",
+        value_name = "HOST:PORT",
+        default_value = "127.0.0.1:8470"
+    )]
+    pub listen: Line,
+
+    /// The folder for the store and generated keys
+    #[arg(long, env = "SUREHOOK_DATA_DIR", value_name = "DIR", default_value = "./surehook-data")]
+    pub data_dir: PathBuf,
+
+    /// An admin key of your own. Without one, the first start generates one
+    #[arg(long, env = "SUREHOOK_ADMIN_KEY", value_name = "KEY", hide_env_values = true)]
+    pub admin_key: Option<Secret>,
+
+    /// Encrypts secrets at rest; 32 characters or more. Without one, the first start generates one
+    #[arg(long, env = "SUREHOOK_ENCRYPTION_KEY", value_name = "KEY", hide_env_values = true)]
+    pub encryption_key: Option<Secret>,
+
+    /// The key that the store was written with, when changing to a new one
+    #[arg(
+        long,
+        env = "SUREHOOK_ENCRYPTION_KEY_PREVIOUS",
+        value_name = "KEY",
+        hide_env_values = true
+    )]
+    pub encryption_key_previous: Option<Secret>,
+
+    /// Networks that deliveries may reach though they are not public
+    #[arg(long, env = "SUREHOOK_ALLOW_NETWORKS", value_name = "CIDR,...")]
+    pub allow_networks: Vec<List<Network>>,
+
+    /// Allow plain http:// to public addresses too
+    #[arg(long, env = "SUREHOOK_ALLOW_HTTP", value_name = "BOOL", default_value = "false")]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub allow_http: bool,
+
+    /// DNS servers to use in place of the system's
+    #[arg(long, env = "SUREHOOK_DNS_SERVERS", value_name = "IP:PORT,...")]
+    pub dns_servers: Vec<List<DnsServer>>,
+
+    /// A PEM file of root certificates to trust beside the system's
+    #[arg(long, env = "SUREHOOK_CA_FILE", value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+
+    /// The addresses that deliveries come from, which fixes tell receivers to allow
+    #[arg(long, env = "SUREHOOK_EGRESS_IPS", value_name = "IP,...")]
+    pub egress_ips: Vec<List<Line>>,
+
+    /// The profile of webhooks that name none
+    #[arg(long, env = "SUREHOOK_DEFAULT_PROFILE", value_name = "NAME", default_value = "standard")]
+    pub default_profile: String,
+
+    /// The envelope's apiVersion for events that give none
+    #[arg(long, env = "SUREHOOK_API_VERSION", value_name = "TEXT", default_value = "1")]
+    pub api_version: Line,
+
+    /// The largest data that an event may have, up to 16 MiB
+    #[arg(long, env = "SUREHOOK_MAX_EVENT_BYTES", value_name = "BYTES", default_value_t = 1 << 20)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=16 << 20))]
+    pub max_event_bytes: u32,
+
+    /// The most webhooks that a space may have
+    #[arg(
+        long,
+        env = "SUREHOOK_MAX_WEBHOOKS_PER_SPACE",
+        value_name = "COUNT",
+        default_value_t = 100
+    )]
+    pub max_webhooks_per_space: usize,
+
+    /// The least severe log lines to show: error, warn, info or debug
+    #[arg(long, env = "SUREHOOK_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+
+    #[arg(skip)]
+    pub profiles: BTreeMap<String, PolicyFields>,
+}
+
+impl Settings {
+    pub fn check(&self) -> anyhow::Result<()> {
+        let length = |key: &Secret| key.expose().chars().count();
+        ensure!(
+            self.encryption_key.as_ref().is_none_or(|key| length(key) >= 32),
+            "SUREHOOK_ENCRYPTION_KEY must have 32 characters or more"
+        );
+        let fits_a_header = |key: &Secret| key.expose().bytes().all(|byte| byte.is_ascii_graphic());
+        ensure!(
+            self.admin_key.as_ref().is_none_or(|key| length(key) > 0 && fits_a_header(key)),
+            "SUREHOOK_ADMIN_KEY must be ASCII without spaces, and not empty"
+        );
+        Ok(())
+    }
+
+    pub fn sender(&self, sockets: usize) -> surehook_sender::Config {
+        let allowed_networks = items(&self.allow_networks).map(|network| network.0).collect();
+        surehook_sender::Config {
+            guard: AddressGuard { allowed_networks, allow_http: self.allow_http },
+            dns_servers: items(&self.dns_servers).map(|server| server.0).collect(),
+            ca_file: self.ca_file.clone(),
+            max_idle_connections: sockets,
+        }
+    }
+
+    pub fn engine(&self, sockets: usize) -> anyhow::Result<surehook_engine::Config> {
+        Ok(surehook_engine::Config {
+            profiles: Profiles::new(&self.profiles, &self.default_profile)?,
+            api_version: self.api_version.clone(),
+            egress_ips: items(&self.egress_ips).map(Line::to_string).collect(),
+            max_event_bytes: self.max_event_bytes as usize,
+            max_webhooks_per_space: self.max_webhooks_per_space,
+            capacity: Capacity { sockets, bytes: 128 << 20, unrecorded: sockets + 2048 },
+        })
+    }
+}
+
+/// Items between commas or spaces. Empty ones are skipped.
+#[derive(Clone, Debug)]
+pub struct List<T>(Vec<T>);
+
+fn items<T>(lists: &[List<T>]) -> impl Iterator<Item = &T> {
+    lists.iter().flat_map(|list| &list.0)
+}
+
+impl<T: FromStr<Err = String>> FromStr for List<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let items = text.split(',').flat_map(str::split_whitespace);
+        items.map(str::parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Network(IpNet);
+
+impl FromStr for Network {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text.parse().ok().or_else(|| Some(text.parse::<IpAddr>().ok()?.into())))
+            .map(Self)
+            .ok_or(format!("{text} is not a network such as 10.0.0.0/8"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct DnsServer(SocketAddr);
+
+impl FromStr for DnsServer {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        (text.parse().ok().or_else(|| Some(SocketAddr::new(text.parse().ok()?, 53))))
+            .map(Self)
+            .ok_or(format!("{text} is not an address such as 10.0.0.2:53"))
+    }
+}
