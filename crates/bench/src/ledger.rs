@@ -66,6 +66,10 @@ impl Ledger {
         }
     }
 
+    pub fn delivered(&self) -> usize {
+        self.book.lock().latencies.len()
+    }
+
     /// Waits until everything accepted has arrived, or nothing has for 20 s.
     pub async fn settle(&self) -> Tally {
         let waiting_since = self.opened_at.elapsed();

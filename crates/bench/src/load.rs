@@ -28,22 +28,45 @@ pub enum Until {
     Events(usize),
 }
 
+/// A workload's spaces, whose webhooks lead to a receiver of ours.
+pub struct Customers {
+    pub ledger: Arc<Ledger>,
+    pub spaces: Vec<String>,
+    _receiver: Receiver,
+}
+
+impl Customers {
+    pub async fn set_up(system: &System, workload: &Workload) -> anyhow::Result<Self> {
+        let ledger = Arc::new(Ledger::new(workload.webhooks_per_space));
+        let receiver = Receiver::start(ledger.clone(), workload.receiver_delay)?;
+        let urls: Vec<_> = (0..workload.webhooks_per_space)
+            .map(|it| format!("http://{}/{it}", receiver.address))
+            .collect();
+        let (mut client, mut spaces) = (system.client().await?, Vec::new());
+        for number in 0..workload.spaces {
+            spaces.push(system.add_space(&mut client, &format!("customer-{number}"), &urls).await?);
+        }
+        Ok(Self { ledger, spaces, _receiver: receiver })
+    }
+
+    pub async fn publish(
+        &self,
+        system: &System,
+        workload: &Workload,
+        until: Until,
+    ) -> anyhow::Result<()> {
+        publish(system, workload, self.spaces.clone(), &self.ledger, until).await
+    }
+}
+
 pub async fn measure(
     system: &System,
     workload: &Workload,
     time: Duration,
 ) -> anyhow::Result<Measured> {
-    let ledger = Arc::new(Ledger::new(workload.webhooks_per_space));
-    let receiver = Receiver::start(ledger.clone(), workload.receiver_delay)?;
-    let urls: Vec<_> = (0..workload.webhooks_per_space)
-        .map(|it| format!("http://{}/{it}", receiver.address))
-        .collect();
-    let (mut client, mut spaces) = (system.client().await?, Vec::new());
-    for number in 0..workload.spaces {
-        spaces.push(system.add_space(&mut client, &format!("customer-{number}"), &urls).await?);
-    }
-    publish(system, workload, spaces, &ledger, Until::Elapsed(time)).await?;
-    let tally = ledger.settle().await;
+    let customers = Customers::set_up(system, workload).await?;
+    customers.publish(system, workload, Until::Elapsed(time)).await?;
+    let tally = customers.ledger.settle().await;
     tokio::time::sleep(workload.receiver_delay).await;
     Ok(Measured {
         kind: system.kind,
@@ -65,7 +88,7 @@ pub async fn publish(
     let start = Instant::now();
     for place in 0..workload.publishers {
         let publisher = Publisher {
-            client: system.client().await?,
+            client: system.nth_client(place).await?,
             kind: system.kind,
             workload: *workload,
             spaces: spaces.clone(),

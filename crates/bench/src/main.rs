@@ -4,8 +4,10 @@ mod client;
 mod isolation;
 mod ledger;
 mod load;
+mod node;
 mod receiver;
 mod relay;
+mod restart;
 mod system;
 mod workload;
 
@@ -52,7 +54,7 @@ struct Options {
 }
 
 fn scenario_names() -> Vec<&'static str> {
-    WORKLOADS.iter().map(|workload| workload.name).chain(["isolation"]).collect()
+    WORKLOADS.iter().map(|workload| workload.name).chain(["isolation", "restart"]).collect()
 }
 
 #[tokio::main]
@@ -65,6 +67,7 @@ async fn main() -> anyhow::Result<()> {
     for scenario in &options.scenarios {
         match WORKLOADS.iter().find(|workload| workload.name == scenario) {
             Some(workload) => compare(&options, workload).await?,
+            None if scenario == "restart" => restart::run(&options).await?,
             None => isolation::run(&options).await?,
         }
     }

@@ -1,16 +1,13 @@
 //! The servers that can be measured, and the little in which their APIs differ.
 
-use std::{env, net::SocketAddr, process::Stdio};
+use std::{env, net::SocketAddr};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::{Child, Command},
-};
+use tokio::process::Command;
 
-use crate::{Options, client::Client};
+use crate::{Options, client::Client, node::Node};
 
 const KEY: &str = "benchmark-admin-key";
 
@@ -23,15 +20,18 @@ pub enum Kind {
 
 pub struct System {
     pub kind: Kind,
-    address: SocketAddr,
     key: String,
-    process: Option<Child>,
+    /// Publishers spread over these.
+    addresses: Vec<SocketAddr>,
+    nodes: Vec<Node>,
     _data: Option<TempDir>,
 }
 
 impl System {
     pub async fn relay() -> anyhow::Result<Self> {
-        Self::spawn(Kind::Relay, Command::new(env::current_exe()?).arg("--relay"), None).await
+        let mut command = Command::new(env::current_exe()?);
+        command.arg("--relay");
+        Ok(Self::of(Kind::Relay, vec![Node::start(command).await?], None))
     }
 
     /// With default settings, but for the key, the port and leave to reach loopback.
@@ -47,7 +47,8 @@ impl System {
             "--admin-key",
             KEY,
         ]);
-        Self::spawn(Kind::Surehook, command.arg("--data-dir").arg(data.path()), Some(data)).await
+        command.arg("--data-dir").arg(data.path());
+        Ok(Self::of(Kind::Surehook, vec![Node::start(command).await?], Some(data)))
     }
 
     pub fn svix(options: &Options) -> anyhow::Result<Option<Self>> {
@@ -55,35 +56,31 @@ impl System {
             return Ok(None);
         };
         let address = *url.socket_addrs(|| None)?.first().context("Svix's URL has no address")?;
-        Ok(Some(Self { kind: Kind::Svix, address, key, process: None, _data: None }))
+        Ok(Some(Self { key, addresses: vec![address], ..Self::of(Kind::Svix, Vec::new(), None) }))
     }
 
-    async fn spawn(
-        kind: Kind,
-        command: &mut Command,
-        data: Option<TempDir>,
-    ) -> anyhow::Result<Self> {
-        let spawned = command.stderr(Stdio::piped()).kill_on_drop(true).spawn();
-        let mut process = spawned.context("cannot start the server; run cargo build --release")?;
-        let mut lines = BufReader::new(process.stderr.take().context("no stderr")?).lines();
-        let mut log = String::new();
-        while let Some(line) = lines.next_line().await? {
-            if let Some((_, address)) = line.split_once("listening on http://") {
-                tokio::spawn(async move {
-                    while let Ok(Some(line)) = lines.next_line().await {
-                        eprintln!("{line}");
-                    }
-                });
-                let (address, key) = (address.parse()?, KEY.into());
-                return Ok(Self { kind, address, key, process: Some(process), _data: data });
-            }
-            log.extend([&line, "\n"]);
-        }
-        bail!("{kind:?} did not start: {log}")
+    fn of(kind: Kind, nodes: Vec<Node>, data: Option<TempDir>) -> Self {
+        let addresses = nodes.iter().map(|node| node.address).collect();
+        Self { kind, key: KEY.into(), addresses, nodes, _data: data }
     }
 
     pub async fn client(&self) -> anyhow::Result<Client> {
-        Client::connect(self.address, &self.key).await
+        self.nth_client(0).await
+    }
+
+    pub async fn nth_client(&self, number: usize) -> anyhow::Result<Client> {
+        Client::connect(self.addresses[number % self.addresses.len()], &self.key).await
+    }
+
+    /// `kill -9` of the first node.
+    pub async fn kill(&mut self) -> anyhow::Result<()> {
+        self.nodes[0].kill().await
+    }
+
+    pub async fn start_again(&mut self) -> anyhow::Result<()> {
+        self.nodes[0].start_again().await?;
+        self.addresses[0] = self.nodes[0].address;
+        Ok(())
     }
 
     /// Returns the id to publish to.
@@ -109,14 +106,9 @@ impl System {
         Ok(id.into())
     }
 
-    /// The most memory that the process has held, where the system tells.
+    /// Of all nodes together.
     pub fn peak_megabytes(&self) -> Option<u64> {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.as_ref()?.id()?))
-                .ok()?;
-        let kilobytes: u64 =
-            status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
-        Some(kilobytes * 1024 / 1_000_000)
+        self.nodes.first().and(self.nodes.iter().map(Node::peak_megabytes).sum())
     }
 
     /// Counts the rows of Surehook's log by paging through it.

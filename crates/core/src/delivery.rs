@@ -5,7 +5,10 @@ use std::time::Duration;
 use crate::{
     attempt::{Attempt, Trigger},
     diagnosis::ErrorLabel,
+    event::BodyFormat,
+    id::{DeliveryId, DeliverySeq, EventSeq, ReplaySeq, SpaceSeq, WebhookSeq},
     policy::Policy,
+    scheduler::Job,
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
 };
@@ -29,6 +32,40 @@ words! {
         Cancelled = "cancelled",
         WebhookDisabled = "webhook_disabled",
         WebhookDeleted = "webhook_deleted",
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub seq: DeliverySeq,
+    pub id: DeliveryId,
+    pub event: EventSeq,
+    pub space: SpaceSeq,
+    pub webhook: WebhookSeq,
+    pub body: BodyFormat,
+    pub bytes: u32,
+    pub created_at: Timestamp,
+    pub progress: Progress,
+}
+
+impl Delivery {
+    /// The next automatic attempt, or the one that `replay` asks for.
+    pub fn job(&self, replay: Option<ReplaySeq>) -> Job {
+        Job {
+            delivery: self.seq,
+            replay,
+            webhook: self.webhook,
+            event: self.event,
+            trigger: match (replay, self.progress.state) {
+                (Some(_), _) => Trigger::Replay,
+                (None, DeliveryState::Pending) => Trigger::First,
+                (None, _) => Trigger::Retry,
+            },
+            body: self.body,
+            bytes: self.bytes,
+            generation: self.progress.generation,
+            window_ends_at: self.progress.window_ends_at,
+        }
     }
 }
 

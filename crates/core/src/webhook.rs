@@ -119,8 +119,10 @@ impl Webhook {
         now: Timestamp,
     ) -> Result<Self, Invalid> {
         require(fields.id.as_ref().is_none_or(|id| *id == self.id), "id", "cannot be changed")?;
-        let profile = fields.profile.as_ref().map_or(self.profile.as_str(), Line::as_str);
-        let (profile, defaults) = profiles.get(Some(profile))?;
+        let (profile, defaults) = match &fields.profile {
+            Some(name) => profiles.get(Some(name.as_str()))?,
+            None => (&self.profile, self.followed_profile(profiles).unwrap_or(&self.policy)),
+        };
         let overrides = fields.laid_over(&self.overrides);
         let policy = defaults.with(&overrides)?;
 
@@ -154,6 +156,12 @@ impl Webhook {
             ..self
         };
         webhook.check().map(|()| webhook)
+    }
+
+    /// The profile's defaults, unless the settings have since dropped or changed them.
+    pub fn followed_profile<'p>(&self, profiles: &'p Profiles) -> Option<&'p Policy> {
+        let (_, defaults) = profiles.get(Some(&self.profile)).ok()?;
+        (defaults.with(&self.overrides).as_ref() == Ok(&self.policy)).then_some(defaults)
     }
 
     fn check(&self) -> Result<(), Invalid> {

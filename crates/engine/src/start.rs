@@ -23,16 +23,15 @@ impl Engine {
                 let space = Space::new(SpaceSeq(tx.next_seq()), SpaceId::default(), tx.now);
                 tx.save_space(&space)?;
             }
-            for old in tx.catalog.webhooks(None) {
-                let policy = config
-                    .profiles
-                    .get(Some(&old.profile))
-                    .and_then(|(_, it)| it.with(&old.overrides));
-                if policy.as_ref() == Ok(&old.policy) {
-                    continue;
-                }
+            for old in tx
+                .catalog
+                .webhooks(None)
+                .filter(|it| it.followed_profile(&config.profiles).is_none())
+            {
                 let kind = |webhook: &Webhook| webhook.policy.signature.scheme().key_kind();
-                match Webhook::clone(old).with(WebhookFields::default(), &config.profiles, tx.now) {
+                let fields =
+                    WebhookFields { profile: old.profile.parse().ok(), ..Default::default() };
+                match Webhook::clone(old).with(fields, &config.profiles, tx.now) {
                     // A new key that nobody has been told of would fail every delivery.
                     Ok(new) if old.keys.converted(kind(&new)).is_some() => tx.save_webhook(&new)?,
                     _ => tracing::warn!(

@@ -29,7 +29,6 @@ use tokio::sync::{mpsc, oneshot};
 
 pub use self::{
     catalog::Catalog,
-    delivery::Delivery,
     error::{Error, Result},
     event_key::KeyField,
     history::{

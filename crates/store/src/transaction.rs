@@ -2,7 +2,7 @@
 
 use surehook_core::{
     access::ApiKey,
-    delivery::FailureReason,
+    delivery::{Delivery, FailureReason},
     id::{DeliveryId, KeySeq, WebhookSeq},
     space::Space,
     time::Timestamp,
@@ -10,8 +10,9 @@ use surehook_core::{
 };
 
 use crate::{
-    Catalog, Delivery, Error, Result,
+    Catalog, Error, Result,
     cipher::Cipher,
+    delivery,
     head::{Head, next},
     sql::{Db, Value, values},
 };
@@ -82,11 +83,11 @@ impl Transaction<'_> {
         params: &[Value],
         reason: FailureReason,
     ) -> Result<usize> {
-        let mut deliveries = Delivery::select(self.db, clause, params)?;
+        let mut deliveries = delivery::select(self.db, clause, params)?;
         for delivery in &mut deliveries {
             delivery.progress.fail(reason, self.now);
         }
-        Delivery::save_progress(self.db, deliveries.iter())?;
+        delivery::save_progress(self.db, deliveries.iter())?;
         Ok(deliveries.len())
     }
 
@@ -126,7 +127,7 @@ impl Transaction<'_> {
     }
 
     pub fn delivery(&mut self, id: &DeliveryId) -> Result<Option<Delivery>> {
-        Ok(Delivery::select(self.db, "id = ?1", &values![id])?.pop())
+        Ok(delivery::select(self.db, "id = ?1", &values![id])?.pop())
     }
 
     pub fn request_replay(&mut self, delivery: &Delivery) -> Result<()> {

@@ -77,11 +77,11 @@ impl Lane {
     fn configure(&mut self, webhook: &Webhook) {
         self.gate = match webhook.status {
             WebhookStatus::Active => Gate::Open,
-            WebhookStatus::Paused => Gate::ReplaysOnly,
-            WebhookStatus::Disabled => Gate::Shut,
+            WebhookStatus::Paused | WebhookStatus::Disabled => Gate::ReplaysOnly,
         };
         self.max_concurrency = webhook.policy.max_concurrency;
         let interval = webhook.policy.rate_limit.map_or(Duration::ZERO, |rate| rate.interval());
+        // A new lane waits one interval from the start of the process, so a restart gains nothing.
         self.next_start = self.next_start.saturating_sub(self.interval) + interval;
         self.interval = interval;
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::Permission,
-    delivery::{DeliveryState, FailureReason},
+    delivery::{Delivery, DeliveryState, FailureReason},
     diagnosis::ErrorLabel,
     event::EventName,
     id::{DeliveryId, EventId, SpaceId, WebhookId},
@@ -12,7 +12,7 @@ use surehook_core::{
     time::Timestamp,
     webhook::WebhookStatus,
 };
-use surehook_store::{Delivery, DeliveryRecord, Filter, Transaction};
+use surehook_store::{DeliveryRecord, Filter, Transaction};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::{Caller, Engine, Error, Result};

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, Id, Query},
+    extract::{Auth, Body, BodyLimit, Id, Listing, NoFilter},
     problem::Result,
 };
 
@@ -37,7 +37,7 @@ async fn create_space(
 async fn list_spaces(
     State(engine): Service,
     Auth(caller): Auth,
-    Query(paging): Query<Paging>,
+    Listing(NoFilter {}, paging): Listing<NoFilter>,
 ) -> Result<Json<Page<Space>>> {
     Ok(Json(engine.spaces(&caller, paging)?))
 }

@@ -14,7 +14,7 @@ use surehook_engine::{Caller, Error};
 
 pub use self::{
     body::{Body, BodyBudget, BodyLimit},
-    query::{Listing, Query},
+    query::{Listing, NoFilter, Query},
 };
 use crate::{
     App,

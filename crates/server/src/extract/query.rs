@@ -12,6 +12,10 @@ pub struct Query<T>(pub T);
 /// A list's filters, and its `limit` and `cursor`.
 pub struct Listing<T>(pub T, pub Paging);
 
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoFilter {}
+
 fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
     let deserializer =
         serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));

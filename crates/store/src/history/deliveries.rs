@@ -1,7 +1,7 @@
 //! Finding and loading deliveries.
 
 use surehook_core::{
-    delivery::DeliveryState,
+    delivery::{Delivery, DeliveryState},
     id::{DeliveryId, SpaceId, WebhookId},
     query::{Page, Paging},
 };
@@ -12,8 +12,8 @@ use super::{
     search::Search,
 };
 use crate::{
-    Delivery, Error, Result,
-    delivery::COLUMNS,
+    Error, Result,
+    delivery::{self, COLUMNS},
     sql::{Db, Value, values},
 };
 
@@ -36,7 +36,7 @@ fn load(db: &mut Db, condition: &str, params: &[Value]) -> Result<Vec<DeliveryRe
     );
     db.all(&sql, params, |row| {
         Ok(DeliveryRecord {
-            delivery: Delivery::read(row)?,
+            delivery: delivery::read(row)?,
             space: row.take()?,
             webhook: row.take()?,
             event: EventSummary::read(row)?

@@ -18,7 +18,12 @@ const WRITER_SETTINGS: &str = "
     PRAGMA cache_size = -16000;
     PRAGMA temp_store = MEMORY;
 ";
-const READER_SETTINGS: &str = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;";
+/// The read opens the log's file now, while a descriptor is sure to be free.
+const READER_SETTINGS: &str = "
+    PRAGMA query_only = ON;
+    PRAGMA temp_store = MEMORY;
+    SELECT format FROM head;
+";
 
 pub struct Sqlite(rusqlite::Connection);
 

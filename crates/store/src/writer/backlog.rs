@@ -7,8 +7,8 @@ use surehook_core::{
 };
 
 use crate::{
-    Delivery, Result,
-    delivery::COLUMNS,
+    Result,
+    delivery::{self, COLUMNS},
     sql::{Db, values},
 };
 
@@ -34,7 +34,7 @@ pub fn read(db: &mut Db, refills: &[Refill], now: Timestamp) -> Result<Vec<Backl
         let deliveries = if refill.replays_only { 0 } else { refill.limit + 1 };
         let params = values![refill.webhook, refill.limit + 1, deliveries, now];
         let rows = db.all(&sql, &params, |row| {
-            let (delivery, replay) = (Delivery::read(row)?, row.maybe()?);
+            let (delivery, replay) = (delivery::read(row)?, row.maybe()?);
             let due_at = delivery.progress.due_at.filter(|_| replay.is_none()).unwrap_or(now);
             Ok((delivery.job(replay), due_at))
         })?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use surehook_core::{
-    delivery::Progress,
+    delivery::{Delivery, Progress},
     event::{Event, Fingerprint, NewEvent},
     id::{DeliveryId, DeliverySeq, EventId, EventSeq, EventUuid, SpaceSeq, WebhookId},
     text::Line,
@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::Queued;
 use crate::{
-    Delivery, Result, Transaction,
+    Result, Transaction, delivery,
     event_key::{EventKey, FirstUse, KeyField},
     head::next,
     sql::values,
@@ -189,7 +189,7 @@ impl<'a> Plan<'a> {
                        created_at, bytes, data";
         tx.db.insert("events", columns, events)?;
         EventKey::insert(tx.db, &self.keys, tx.now)?;
-        Delivery::insert(tx.db, self.deliveries.iter().map(|(delivery, _)| delivery))
+        delivery::insert(tx.db, self.deliveries.iter().map(|(delivery, _)| delivery))
     }
 }
 

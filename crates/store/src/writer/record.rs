@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use surehook_core::{
     attempt::Attempt,
+    delivery::Delivery,
     id::{AttemptId, DeliverySeq},
     scheduler::Job,
     time::Timestamp,
 };
 
 use crate::{
-    Delivery, Result, Transaction,
+    Result, Transaction, delivery,
     head::next,
     sql::{Value, values},
 };
@@ -39,7 +40,7 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome]) -> Result<Vec<Recorded>
         return Ok(Vec::new());
     }
     let seqs = Value::list(outcomes.iter().map(|it| it.job.delivery.0));
-    let deliveries = Delivery::select(tx.db, "seq IN rarray(?1)", &[seqs])?;
+    let deliveries = delivery::select(tx.db, "seq IN rarray(?1)", &[seqs])?;
     let mut deliveries: BTreeMap<_, _> = deliveries.into_iter().map(|it| (it.seq, it)).collect();
 
     let mut rows = Vec::with_capacity(outcomes.len());
@@ -53,7 +54,7 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome]) -> Result<Vec<Recorded>
         }
     }
     tx.db.insert("attempts", COLUMNS, rows)?;
-    Delivery::save_progress(tx.db, deliveries.values())?;
+    delivery::save_progress(tx.db, deliveries.values())?;
 
     let replays: Vec<_> = outcomes.iter().filter_map(|it| Some(it.job.replay?.0)).collect();
     if !replays.is_empty() {

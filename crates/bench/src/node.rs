@@ -1,0 +1,62 @@
+//! One server process.
+
+use std::{net::SocketAddr, process::Stdio};
+
+use anyhow::{Context, bail};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+pub struct Node {
+    pub address: SocketAddr,
+    command: Command,
+    process: Child,
+}
+
+impl Node {
+    pub async fn start(mut command: Command) -> anyhow::Result<Self> {
+        let (process, address) = spawn(&mut command).await?;
+        Ok(Self { address, command, process })
+    }
+
+    pub async fn kill(&mut self) -> anyhow::Result<()> {
+        Ok(self.process.kill().await?)
+    }
+
+    pub async fn start_again(&mut self) -> anyhow::Result<()> {
+        (self.process, self.address) = spawn(&mut self.command).await?;
+        Ok(())
+    }
+
+    /// The most memory that the process has held, where the system tells.
+    pub fn peak_megabytes(&self) -> Option<u64> {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id()?)).ok()?;
+        let kilobytes: u64 =
+            status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+        Some(kilobytes * 1024 / 1_000_000)
+    }
+}
+
+/// Returns once it listens. What it logs after that is passed on.
+async fn spawn(command: &mut Command) -> anyhow::Result<(Child, SocketAddr)> {
+    let spawned = command.stderr(Stdio::piped()).kill_on_drop(true).spawn();
+    let mut process = spawned.context("cannot start the server; run cargo build --release")?;
+    let mut lines = BufReader::new(process.stderr.take().context("no stderr")?).lines();
+    let mut log = String::new();
+    while let Some(line) = lines.next_line().await? {
+        if let Some((_, address)) = line.split_once("listening on http://") {
+            tokio::spawn(async move {
+                while let Ok(Some(line)) = lines.next_line().await {
+                    if !line.contains(" INFO ") {
+                        eprintln!("{line}");
+                    }
+                }
+            });
+            return Ok((process, address.parse()?));
+        }
+        log.extend([&line, "\n"]);
+    }
+    bail!("the server did not start: {log}")
+}

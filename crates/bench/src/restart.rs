@@ -1,0 +1,48 @@
+//! What `kill -9` under load loses, and how soon delivery resumes.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{
+    Options,
+    load::{Customers, Until},
+    system::System,
+    workload::{STANDARD, Workload},
+};
+
+const KILLS: usize = 20;
+
+pub async fn run(options: &Options) -> anyhow::Result<()> {
+    // These receivers fall behind the publishers, so every kill leaves work to resume.
+    let workload = Workload { spaces: 10, receiver_delay: Duration::from_millis(100), ..STANDARD };
+    let mut system = System::surehook(options).await?;
+    let customers = Customers::set_up(&system, &workload).await?;
+    let mut slowest = Duration::ZERO;
+    for _ in 0..KILLS {
+        let publishing = customers.publish(&system, &workload, Until::Events(1_000_000));
+        timeout(Duration::from_millis(fastrand::u64(300..800)), publishing)
+            .await
+            .unwrap_or(Ok(()))?;
+        system.kill().await?;
+        // Lets the receiver read what the dead process had already sent.
+        sleep(Duration::from_millis(50)).await;
+
+        let (delivered, started) = (customers.ledger.delivered(), Instant::now());
+        system.start_again().await?;
+        while customers.ledger.delivered() == delivered {
+            ensure!(started.elapsed().as_secs() < 30, "delivery did not resume");
+            sleep(Duration::from_millis(1)).await;
+        }
+        slowest = slowest.max(started.elapsed());
+    }
+    let tally = customers.ledger.settle().await;
+    println!(
+        "\nrestart: {KILLS} kills, {} accepted, {} missing, {} duplicates; a new event arrived at \
+         most {slowest:.0?} after a restart began",
+        tally.accepted, tally.missing, tally.duplicates
+    );
+    ensure!(tally.missing == 0, "Surehook lost {} deliveries", tally.missing);
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The real scheduler and state machine, against a model of the store and of receivers, in virtual
+//! time. A run depends on its seed alone, so a failing seed replays exactly.
+
+mod disk;
+mod receiver;
+mod scenario;
+mod watchdog;
+mod world;
+
+use std::time::Duration;
+
+use proptest::{prelude::*, test_runner::RngSeed};
+use surehook_core::scheduler::Capacity;
+
+use self::{
+    receiver::Receiver,
+    scenario::{Input, Scenario},
+    world::World,
+};
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        cases: std::env::var("PROPTEST_CASES").map_or(48, |cases| cases.parse().unwrap()),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn days_of_troubled_traffic_keep_every_invariant(seed: u64) {
+        World::run(Scenario::random(seed));
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let sends = |seed| World::run(Scenario::random(seed)).sends;
+    assert!(sends(7).len() > 100);
+    assert_eq!(sends(7), sends(7));
+    assert_ne!(sends(7), sends(8));
+}
+
+/// `hung` webhooks get a backlog each. A minute later a healthy one in `space` gets 20 events.
+fn wait_of_healthy_webhook(hung: usize, hung_spaces: usize, space: i64) -> Duration {
+    let mut scenario = Scenario::new(Capacity { sockets: 128, bytes: 1 << 20, unrecorded: 1024 });
+    for number in 0..hung {
+        let policy = r#""timeout": "60s", "max_retries": 0"#;
+        let webhook = scenario.add_webhook((number % hung_spaces) as i64, policy, Receiver::Hung);
+        scenario.at(Duration::ZERO, Input::Publish { webhook, count: 20 });
+    }
+    let healthy = scenario.add_webhook(space, r#""timeout": "1s""#, Receiver::Healthy);
+    let published_at = Duration::from_secs(90);
+    scenario.at(published_at, Input::Publish { webhook: healthy, count: 20 });
+    let sends = World::run(scenario).sends;
+    sends.iter().rfind(|(_, job)| job.webhook == healthy).unwrap().0 - published_at
+}
+
+#[test]
+fn a_hundred_hung_webhooks_do_not_delay_another_space() {
+    assert!(wait_of_healthy_webhook(100, 1, 1000) < Duration::from_secs(1));
+}
+
+#[test]
+fn hung_webhooks_do_not_delay_their_neighbour_in_the_space() {
+    assert!(wait_of_healthy_webhook(30, 1, 0) < Duration::from_secs(1));
+}
+
+#[test]
+fn many_hung_spaces_leave_a_reserve_for_a_healthy_one() {
+    assert!(wait_of_healthy_webhook(60, 60, 1000) < Duration::from_secs(1));
+}
+
+#[test]
+fn concurrency_grows_to_its_limit_and_backs_off_from_a_throttle() {
+    let run = |receiver| {
+        let mut scenario =
+            Scenario::new(Capacity { sockets: 1024, bytes: 1 << 20, unrecorded: 4096 });
+        let webhook = scenario.add_webhook(1, r#""max_concurrency": 32"#, receiver);
+        scenario.at(Duration::ZERO, Input::Publish { webhook, count: 2000 });
+        World::run(scenario)
+    };
+    assert_eq!(run(Receiver::Slow).most_in_flight, 32);
+    let refused = run(Receiver::Throttles { concurrency: 10 }).sends.len() - 2000;
+    assert!((1..200).contains(&refused), "{refused} of 2000 were refused");
+}

@@ -1,0 +1,113 @@
+//! The invariants, checked from outside the scheduler.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use surehook_core::{
+    delivery::{DeliveryState, FailureReason},
+    id::{DeliverySeq, WebhookSeq},
+    scheduler::{Capacity, Job, JobKey},
+    time::Timestamp,
+    webhook::WebhookStatus,
+};
+
+use crate::disk::Disk;
+
+#[derive(Default)]
+pub struct Watchdog {
+    pub sends: Vec<(Duration, Job)>,
+    pub most_in_flight: usize,
+    in_flight: BTreeMap<JobKey, Job>,
+    unrecorded: BTreeSet<JobKey>,
+    /// Deliveries whose automatic attempt has succeeded, and replays that have been made.
+    done: BTreeSet<JobKey>,
+    accepted: BTreeSet<DeliverySeq>,
+    last_start: BTreeMap<WebhookSeq, Duration>,
+}
+
+impl Watchdog {
+    pub fn in_flight_to(&self, webhook: WebhookSeq) -> usize {
+        self.in_flight.values().filter(|job| job.webhook == webhook).count()
+    }
+
+    /// `is_informed` is whether the scheduler has heard of every commit.
+    pub fn started(
+        &mut self,
+        job: Job,
+        disk: &Disk,
+        capacity: Capacity,
+        is_informed: bool,
+        time: Duration,
+    ) {
+        let (webhook, progress) =
+            (disk.webhook(job.webhook), &disk.delivery(job.delivery).progress);
+        assert!(
+            self.unrecorded.insert(job.key()),
+            "started again before its result committed: {job:?}"
+        );
+        assert!(!self.done.contains(&job.key()), "sent twice: {job:?}");
+        if job.replay.is_none() {
+            let now = Timestamp(0) + time;
+            assert!(now < progress.window_ends_at, "started after its window: {job:?}");
+            let is_due = progress.due_at.is_some_and(|due_at| due_at <= now);
+            let may_go = is_due && webhook.status == WebhookStatus::Active;
+            assert!(may_go || !is_informed, "started out of turn: {job:?} {progress:?}");
+        }
+
+        let bytes: usize = self.in_flight.values().map(|job| job.bytes as usize).sum();
+        self.in_flight.insert(job.key(), job);
+        self.most_in_flight = self.most_in_flight.max(self.in_flight.len());
+        assert!(self.in_flight.len() <= capacity.sockets && bytes < capacity.bytes);
+        assert!(self.unrecorded.len() <= capacity.unrecorded);
+        assert!(self.in_flight_to(job.webhook) <= webhook.policy.max_concurrency as usize);
+        if let (Some(rate), Some(last)) =
+            (webhook.policy.rate_limit, self.last_start.insert(job.webhook, time))
+        {
+            assert!(time - last + Duration::from_millis(2) >= rate.interval(), "too fast: {job:?}");
+        }
+        self.sends.push((time, job));
+    }
+
+    pub fn finished(&mut self, job: &Job) {
+        self.in_flight.remove(&job.key());
+    }
+
+    pub fn committed(&mut self, job: &Job, succeeded: bool) {
+        if succeeded || job.replay.is_some() {
+            self.done.insert(job.key());
+        }
+        self.accepted.extend(succeeded.then_some(job.delivery));
+    }
+
+    pub fn released(&mut self, job: &Job) {
+        self.unrecorded.remove(&job.key());
+    }
+
+    pub fn crashed(&mut self) {
+        self.in_flight.clear();
+        self.unrecorded.clear();
+    }
+
+    pub fn check_end(&self, disk: &Disk) {
+        assert!(disk.replays.is_empty(), "a replay was forgotten");
+        for delivery in &disk.deliveries {
+            let (progress, policy) = (&delivery.progress, &disk.webhook(delivery.webhook).policy);
+            assert!(!progress.is_open(), "never ended: {delivery:?}");
+            assert_eq!(
+                progress.state == DeliveryState::Success,
+                self.accepted.contains(&delivery.seq)
+            );
+            assert!(progress.retries_used() <= policy.max_retries);
+            if progress.failure_reason == Some(FailureReason::RetriesExhausted) {
+                assert_eq!(progress.retries_used(), policy.max_retries);
+            }
+            // Every schedule and backlog here fits in three days, so one left that long was lost.
+            if progress.failure_reason == Some(FailureReason::WindowExpired) {
+                let had_time = policy.retry_window.duration() >= Duration::from_hours(72);
+                assert!(!had_time, "left to expire: {delivery:?}");
+            }
+        }
+    }
+}

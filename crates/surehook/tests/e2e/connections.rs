@@ -1,0 +1,112 @@
+//! Kept-alive connections, DNS under strain, and running out of descriptors.
+
+use futures_util::{StreamExt, stream};
+use tokio::net::TcpStream;
+
+use crate::harness::*;
+
+/// Webhooks at `count` hosts, in spaces of a hundred, and then one event for each.
+async fn publish_to_hosts(
+    server: &Server,
+    count: usize,
+    url: impl Fn(usize) -> String,
+    fields: Value,
+) {
+    for space in 0..count / 100 {
+        server.add_space(&format!("s{space}")).await;
+    }
+    let add = async |number| {
+        server
+            .add_webhook(
+                &url(number),
+                merged(json!({"space": format!("s{}", number / 100)}), fields.clone()),
+            )
+            .await;
+    };
+    stream::iter(0..count).for_each_concurrent(8, add).await;
+    server.publish_many(count / 100, |space| json!({"space": format!("s{space}")})).await;
+}
+
+#[tokio::test]
+async fn a_kept_connection_that_closes_under_a_request_is_no_failure() {
+    let server = Server::start().await;
+    let receiver = Receiver::new(|request| match request.reuses {
+        0 => Answer::status(200),
+        _ => Answer::BytesThenClose(Vec::new()),
+    })
+    .await;
+    server.add_webhook(&receiver.url, json!({"max_retries": 0})).await;
+    for _ in 0..3 {
+        server.delivery(&server.publish(json!({})).await, "success").await;
+    }
+    assert_eq!(each(&server.list("webhook-logs").await, "error_label"), json!(["OK", "OK", "OK"]));
+    assert_eq!(
+        receiver.requests().iter().map(|request| request.reuses).collect::<Vec<_>>(),
+        [0, 1, 0, 1, 0]
+    );
+}
+
+#[tokio::test]
+async fn a_thousand_names_that_never_resolve_hold_up_nobody_else() {
+    let (dns, receiver) = (Dns::start().await, Receiver::ok().await);
+    let server = Setup::new().set("DNS_SERVERS", dns.address).start().await;
+    server.add_webhook(&format!("http://healthy.test:{}/", receiver.port), json!({})).await;
+    let fields = json!({"timeout": "12s", "max_retries": 0});
+    publish_to_hosts(&server, 1000, |number| format!("https://silent-{number}.test/"), fields)
+        .await;
+
+    server.delivery(&server.publish(json!({"space": "default"})).await, "success").await;
+    assert!(
+        server.list("webhook-logs?status=failed").await.is_empty(),
+        "it waited for the others to fail"
+    );
+    server.list_of(1000, "webhook-logs?error_label=DNS").await;
+}
+
+#[tokio::test]
+async fn two_thousand_hosts_and_then_a_flood_fit_in_256_descriptors() {
+    let (dns, receiver, busy) = (Dns::start().await, Receiver::ok().await, Receiver::ok().await);
+    let server = Setup::new().set("DNS_SERVERS", dns.address).after("ulimit -n 256").start().await;
+    server.add_webhook(&busy.url, json!({})).await;
+    publish_to_hosts(
+        &server,
+        2000,
+        |number| format!("http://host-{number}.test:{}/", receiver.port),
+        json!({}),
+    )
+    .await;
+    receiver.received(2000).await;
+
+    server.publish_many(50_000, |_| json!({"space": "default"})).await;
+    server.list_until_empty("deliveries?state=pending").await;
+    assert_eq!(server.list("webhook-logs?status=failed").await, [Value::Null; 0]);
+    assert_eq!((receiver.count(), busy.count()), (2000, 50_000));
+    assert!(busy.connections() <= 64, "{} connections", busy.connections());
+}
+
+#[tokio::test]
+async fn having_no_descriptors_costs_the_receiver_nothing() {
+    let (dns, receiver) = (Dns::start().await, Receiver::ok().await);
+    let server = Setup::new().set("DNS_SERVERS", dns.address).after("ulimit -n 128").start().await;
+    for host in ["127.0.0.1", "shop.test"] {
+        server
+            .add_webhook(&format!("http://{host}:{}/", receiver.port), json!({"max_retries": 0}))
+            .await;
+    }
+    let mut idlers = Vec::new();
+    for _ in 0..128 {
+        idlers.push(TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap());
+    }
+    server.logged("cannot accept").await;
+    server.publish(json!({})).await;
+    eventually("both to be put off", async || {
+        (server.log().matches("attempt put off").count() >= 4).then_some(())
+    })
+    .await;
+
+    drop(idlers);
+    assert_eq!(
+        each(&server.list_of(2, "deliveries?state=success").await, "attempt_count"),
+        json!([1, 1])
+    );
+}

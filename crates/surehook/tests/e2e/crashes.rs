@@ -1,0 +1,120 @@
+//! Nothing that was answered 202 is lost.
+
+use rustix::process::{Resource, Rlimit, Signal, prlimit};
+use tokio::{io::AsyncWriteExt, net::TcpStream};
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn repeated_kills_under_load_lose_nothing() {
+    let (mut server, receiver) = (Server::start().await, Receiver::ok().await);
+    let publishers = Publishers::start(&[&server], &receiver).await;
+    for round in 0..10 {
+        publishers.accept(50 + 37 * round).await;
+        server = server.kill().await.start().await;
+        publishers.aim_at(&[&server]);
+    }
+    let duplicates = publishers.finish(&server, &receiver).await;
+    assert!(
+        duplicates < receiver.count() / 2,
+        "only what was in flight may come twice, not {duplicates}"
+    );
+}
+
+#[tokio::test]
+async fn graceful_restarts_under_load_neither_lose_nor_repeat() {
+    let (mut server, receiver) = (Server::start().await, Receiver::ok().await);
+    let publishers = Publishers::start(&[&server], &receiver).await;
+    for _ in 0..5 {
+        publishers.accept(200).await;
+        server = server.stop().await.start().await;
+        publishers.aim_at(&[&server]);
+    }
+    assert_eq!(publishers.finish(&server, &receiver).await, 0);
+}
+
+#[tokio::test]
+async fn sigterm_waits_for_an_attempt_in_flight_and_records_it() {
+    let (mut server, gate) = (Server::start().await, Gate::new());
+    let held = gate.clone();
+    let receiver = Receiver::new(move |_| Answer::status(200).after(&held)).await;
+    server.add_webhook(&receiver.url, json!({"timeout": "60s"})).await;
+    server.publish(json!({})).await;
+    receiver.received(1).await;
+
+    server.signal(Signal::TERM);
+    server.logged("stopping").await;
+    gate.cancel();
+    assert!(server.exit_status().await.success());
+    let server = server.setup.start().await;
+    assert_eq!(each(&server.list("deliveries").await, "state"), json!(["success"]));
+    assert_eq!(receiver.count(), 1);
+}
+
+#[tokio::test]
+async fn a_stored_replay_and_a_waiting_retry_survive_a_kill() {
+    let server = Server::start().await;
+    let receiver = Receiver::new(|request| match request.number {
+        0 => Answer::status(500),
+        1 => Answer::Never,
+        _ => Answer::status(500),
+    })
+    .await;
+    server.add_webhook(&receiver.url, json!({"retry_schedule": ["1h"], "timeout": "60s"})).await;
+    let event = server.publish(json!({})).await;
+    let delivery = server.delivery(&event, "scheduled").await;
+    server.replay(&delivery).await.expect(202);
+    receiver.received(2).await;
+
+    let server = server.kill().await.start().await;
+    assert_eq!(each(&server.attempts(&event, 2).await, "trigger"), json!(["first", "replay"]));
+    assert_eq!(
+        server.delivery(&event, "scheduled").await["next_attempt_at"],
+        delivery["next_attempt_at"]
+    );
+}
+
+#[tokio::test]
+async fn while_writes_fail_publishes_get_503_and_then_work_resumes_unaided() {
+    let (server, receiver) =
+        (Setup::new().after("trap '' XFSZ").start().await, Receiver::ok().await);
+    let limit_files_to = |current| {
+        prlimit(Some(server.pid()), Resource::Fsize, Rlimit { current, maximum: None }).unwrap()
+    };
+    let publishers = Publishers::start(&[&server], &receiver).await;
+    publishers.accept(100).await;
+
+    limit_files_to(Some(4096));
+    eventually("a refusal", async || (!publishers.refusals().is_empty()).then_some(())).await;
+    let refused = server.post("events", json!({"space": "default", "name": "a", "data": 1})).await;
+    refused.expect_problem(503, "try again");
+    assert_eq!(refused.headers["retry-after"], "1");
+    assert_eq!(server.get("/health").await.expect(503)["store"], false);
+    server.get("/health/live").await.expect(200);
+
+    limit_files_to(None);
+    publishers.accept(100).await;
+    server.get("/health").await.expect(200);
+    assert_eq!(publishers.refusals(), [503].into());
+    assert_eq!(publishers.finish(&server, &receiver).await, 0);
+}
+
+#[tokio::test]
+async fn clients_that_hang_up_mid_publish_leave_each_event_whole_or_absent() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    server.add_webhook(&receiver.url, json!({})).await;
+    let body = json!({"name": "a", "data": 1}).to_string();
+    let request = format!(
+        "POST /api/v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    for cut in (0..60).map(|round| round % 3) {
+        let mut client =
+            TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+        client.write_all(&request.as_bytes()[..request.len() - cut]).await.unwrap();
+        tokio::task::yield_now().await;
+    }
+    server.publish(json!({})).await;
+    let server = server.stop().await.start().await;
+    server.list_of(server.list("events").await.len(), "deliveries?state=success").await;
+}

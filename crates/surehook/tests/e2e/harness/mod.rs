@@ -1,0 +1,70 @@
+//! A server, the peers round it, and ways to wait.
+
+mod api;
+mod dns;
+mod load;
+mod receiver;
+mod server;
+
+use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+
+pub use self::{
+    api::{Api, Reply},
+    dns::Dns,
+    load::Publishers,
+    receiver::{Answer, Gate, Received, Receiver, closed_port},
+    server::{ADMIN_KEY, Server, Setup},
+};
+
+/// Polls until `check` gives a value. The limit only ends a test that would never pass.
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = check().await {
+            return value;
+        }
+        assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        tokio::time::sleep(
+            (started.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)),
+        )
+        .await;
+    }
+}
+
+/// For what can only be waited for by the clock, such as the end of an overlap.
+pub async fn until_past(time: &Value) {
+    eventually("a time to pass", async || (jiff::Timestamp::now() > timestamp(time)).then_some(()))
+        .await;
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
+pub fn timestamp(value: &Value) -> jiff::Timestamp {
+    text(value).parse().unwrap()
+}
+
+pub fn seconds_between(earlier: &Value, later: &Value) -> f64 {
+    timestamp(later).duration_since(timestamp(earlier)).as_secs_f64()
+}
+
+/// One field of each item.
+pub fn each(items: &[Value], field: &str) -> Value {
+    items.iter().map(|item| item[field].clone()).collect()
+}
+
+pub fn merged(mut base: Value, more: Value) -> Value {
+    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base
+}
+
+/// Checks the fields that `expected` names, and no others.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: Value) {
+    for (field, value) in expected.as_object().unwrap() {
+        assert_eq!(actual.get(field), Some(value), "{field} in {actual:#}");
+    }
+}

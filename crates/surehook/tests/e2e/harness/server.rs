@@ -1,0 +1,165 @@
+//! Starts, stops and restarts the binary.
+
+use std::{
+    collections::BTreeMap,
+    ops::Deref,
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    sync::Arc,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use super::{Api, closed_port, eventually};
+
+pub const ADMIN_KEY: &str = "admin-key-for-tests";
+
+/// How to start a server. A clone starts one on the same data.
+#[derive(Clone)]
+pub struct Setup {
+    folder: Arc<TempDir>,
+    settings: BTreeMap<String, String>,
+    shell_setup: String,
+}
+
+impl Setup {
+    pub fn new() -> Self {
+        let folder = Arc::new(TempDir::new().unwrap());
+        Self { folder, settings: BTreeMap::new(), shell_setup: String::new() }
+            .set("LISTEN", "127.0.0.1:0")
+            .set("ADMIN_KEY", ADMIN_KEY)
+            .set("ALLOW_NETWORKS", "127.0.0.0/8, ::1")
+            // No lookup may leave the machine.
+            .set("DNS_SERVERS", closed_port())
+    }
+
+    pub fn set(mut self, setting: &str, value: impl ToString) -> Self {
+        self.settings.insert(format!("SUREHOOK_{setting}"), value.to_string());
+        self
+    }
+
+    pub fn unset(mut self, setting: &str) -> Self {
+        self.settings.remove(&format!("SUREHOOK_{setting}"));
+        self
+    }
+
+    /// Writes a file, and names it in a setting.
+    pub fn file(self, setting: &str, content: &str) -> Self {
+        let path = self.path(setting);
+        std::fs::write(&path, content).unwrap();
+        self.set(setting, path.display())
+    }
+
+    /// Shell commands to run first, such as `ulimit`.
+    pub fn after(self, shell_setup: &str) -> Self {
+        Self { shell_setup: format!("{shell_setup};"), ..self }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub async fn start(&self) -> Server {
+        self.try_start().await.unwrap_or_else(|log| panic!("the server did not start: {log}"))
+    }
+
+    /// What a server that must not start has to say.
+    pub async fn refusal(&self) -> String {
+        self.try_start().await.err().expect("the server started")
+    }
+
+    async fn try_start(&self) -> Result<Server, String> {
+        let log_path = self.path(&format!("{}.log", fastrand::u64(..)));
+        let log = std::fs::File::create(&log_path).unwrap();
+        let mut process = Command::new("sh")
+            .args([
+                "-c",
+                &format!("{} exec \"$0\" serve", self.shell_setup),
+                env!("CARGO_BIN_EXE_surehook"),
+            ])
+            .current_dir(self.folder.path())
+            .env_clear()
+            .envs(&self.settings)
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let url = eventually("the server to listen", async || {
+            let exited = process.try_wait().unwrap();
+            let log = std::fs::read_to_string(&log_path).unwrap();
+            if let Some(status) = exited {
+                assert!(!status.success());
+                return Some(Err(log));
+            }
+            Some(Ok(log.split_once("listening on ")?.1.split_once('\n')?.0.to_owned()))
+        });
+        let api = Api::new(url.await?, ADMIN_KEY);
+        Ok(Server { api, setup: self.clone(), process, log_path })
+    }
+}
+
+/// A running server. It stands for its API, called with the admin key.
+pub struct Server {
+    api: Api,
+    pub setup: Setup,
+    process: Child,
+    log_path: PathBuf,
+}
+
+impl Server {
+    pub async fn start() -> Self {
+        Setup::new().start().await
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log_path).unwrap()
+    }
+
+    pub async fn logged(&self, words: &str) {
+        eventually(words, async || self.log().contains(words).then_some(())).await;
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().unwrap() as i32).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub async fn exit_status(&mut self) -> ExitStatus {
+        self.process.wait().await.unwrap()
+    }
+
+    /// Sends SIGTERM, and returns the means to start again.
+    pub async fn stop(mut self) -> Setup {
+        self.signal(Signal::TERM);
+        assert!(self.exit_status().await.success(), "{}", self.log());
+        self.setup.clone()
+    }
+
+    pub async fn kill(mut self) -> Setup {
+        self.process.kill().await.unwrap();
+        self.setup.clone()
+    }
+}
+
+impl Deref for Server {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("server log:\n{}", self.log());
+        }
+    }
+}

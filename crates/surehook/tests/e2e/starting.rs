@@ -1,0 +1,112 @@
+//! First start, settings, and what is kept in the data folder.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::harness::*;
+
+const KEY: &str = "an encryption key of 32 characters or more";
+const OTHER_KEY: &str = "another encryption key, just as long";
+
+#[tokio::test]
+async fn a_first_start_needs_no_settings_and_keeps_its_files_private() {
+    let server = Setup::new().unset("ADMIN_KEY").unset("ALLOW_NETWORKS").start().await;
+    let folder = server.setup.path("surehook-data");
+    let key = fs::read_to_string(folder.join("admin.key")).unwrap();
+    assert!(server.log().contains("admin.key") && !server.log().contains(key.trim()));
+    server.with_key(key.trim()).publish(json!({})).await;
+    for path in fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).chain([folder]) {
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+    }
+    assert!(server.setup.refusal().await.contains("another Surehook server"));
+
+    let server = server.stop().await.start().await;
+    assert_eq!(server.with_key(key.trim()).list("keys").await.len(), 1);
+}
+
+#[tokio::test]
+async fn no_secret_is_on_disk_in_the_clear() {
+    let (server, receiver) = (Server::start().await, Receiver::answering(500).await);
+    let url = format!("http://u:url-password@127.0.0.1:{}/?t=query-token", receiver.port);
+    let fields = json!({"profile": "monime", "secret": "signing-secret", "headers": {"X-Key": "header-value"}});
+    server.attempt_at(&url, fields).await;
+    let setup = server.kill().await;
+    let files = fs::read_dir(setup.path("surehook-data")).unwrap();
+    let bytes: Vec<_> = files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
+    let stored = String::from_utf8_lossy(&bytes);
+    assert!(stored.contains("payment.completed"));
+    for secret in ["url-password", "query-token", "signing-secret", "header-value", ADMIN_KEY] {
+        assert!(!stored.contains(secret), "{secret}");
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_encryption_key_stops_the_start_and_the_previous_one_changes_it() {
+    let server = Setup::new().set("ENCRYPTION_KEY", KEY).start().await;
+    let (webhook, path) = server.add_webhook("https://shop.test/", json!({})).await;
+    let old = server.stop().await;
+    let new = old.clone().set("ENCRYPTION_KEY", OTHER_KEY);
+    assert!(new.refusal().await.contains("encryption key"));
+    assert!(
+        old.clone().unset("ENCRYPTION_KEY").refusal().await.contains("SUREHOOK_ENCRYPTION_KEY")
+    );
+    assert!(old.clone().set("ENCRYPTION_KEY", "short").refusal().await.contains("32 characters"));
+
+    new.clone().set("ENCRYPTION_KEY_PREVIOUS", KEY).start().await.stop().await;
+    assert!(old.refusal().await.contains("encryption key"));
+    assert_eq!(
+        new.start().await.get(&format!("{path}/secret")).await.expect(200)["secret"],
+        webhook["secret"]
+    );
+}
+
+#[tokio::test]
+async fn changing_the_admin_key_setting_revokes_the_old_value() {
+    let server =
+        Server::start().await.stop().await.set("ADMIN_KEY", "the-new-admin-key").start().await;
+    server.get("keys").await.expect(401);
+    server.with_key("the-new-admin-key").get("keys").await.expect(200);
+}
+
+#[tokio::test]
+async fn a_settings_file_defines_profiles_that_webhooks_follow_and_variables_win_over_it() {
+    let file = |timeout| {
+        let lines = [
+            "\u{feff}# Saved on Windows",
+            "",
+            "Default-Profile = 'acme'",
+            "api_version = 2027-01-01",
+            "allow_networks = ['192.0.2.0/24']",
+            "[profiles.acme]",
+            &format!("timeout = '{timeout}'"),
+            "retry_schedule = ['1m', '1h']",
+        ];
+        lines.join("\r\n")
+    };
+    let (server, receiver) =
+        (Setup::new().file("CONFIG", &file("3s")).start().await, Receiver::ok().await);
+    let (webhook, path) = server.add_webhook(&receiver.url, json!({})).await;
+    assert_has(&webhook, json!({"profile": "acme", "timeout": "3s", "max_retries": 2}));
+    server.publish(json!({})).await;
+    assert_eq!(receiver.received(1).await[0].json()["apiVersion"], "2027-01-01");
+
+    let server = server.stop().await.file("CONFIG", &file("4s")).start().await;
+    assert_eq!(server.get(&path).await.expect(200)["timeout"], "4s");
+    let server = server.stop().await.unset("CONFIG").start().await;
+    assert_eq!(server.patch(&path, json!({"status": "paused"})).await.expect(200)["timeout"], "4s");
+}
+
+#[tokio::test]
+async fn a_bad_setting_stops_the_start_and_is_named() {
+    for (file, words) in [
+        ("\nlisen = '127.0.0.1:1'", "line 2: lisen: is not a setting"),
+        ("allow_networks = ['10/8']", "line 1: allow_networks: 10/8 is not a network"),
+        ("[profiles.acme]\ntimeout = '5'", "line 2: must be a duration"),
+        ("[profiles.acme]\ntimeout = '5m'", "profiles.acme.timeout"),
+        ("default_profile = 'acme'", "default_profile: must be one of"),
+        ("\n\nadmin_key = hunter2", "line 3"),
+    ] {
+        let refusal = Setup::new().file("CONFIG", file).refusal().await;
+        assert!(refusal.contains(words) && !refusal.contains("hunter2"), "{refusal}");
+    }
+    assert!(Setup::new().file("CA_FILE", "nothing").refusal().await.contains("no PEM certificate"));
+}

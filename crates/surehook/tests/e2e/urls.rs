@@ -1,0 +1,71 @@
+//! What URLs may hold, and where they may lead.
+
+use crate::harness::*;
+
+#[tokio::test]
+async fn credentials_in_a_url_become_basic_auth_and_appear_nowhere() {
+    let server = Setup::new().set("LOG_LEVEL", "debug").start().await;
+    let echo = |request: &Received| {
+        Answer::with(
+            302,
+            &format!("Location: /in{}\r\n", request.path),
+            format!("{request:?}").as_bytes(),
+        )
+    };
+    let receiver = Receiver::new(echo).await;
+    let url = format!("http://u:p%40ss%2540@127.0.0.1:{}/?token=query-secret", receiver.port);
+    let attempt = server.attempt_at(&url, json!({})).await;
+
+    let request = receiver.requests().remove(0);
+    assert_eq!(request.header("Authorization"), Some("Basic dTpwQHNzJTQw"), "u:p@ss%40");
+    assert_eq!(request.path, "/?token=query-secret");
+    assert_eq!(attempt["url"], format!("http://u:***@127.0.0.1:{}/?token=***", receiver.port));
+    let shown = [attempt.to_string(), server.get("webhooks").await.text, server.log()].concat();
+    for secret in ["p%40ss", "p@ss", "dTpwQHNzJTQw", "query-secret"] {
+        assert!(!shown.contains(secret), "{secret} is in {shown}");
+    }
+}
+
+#[tokio::test]
+async fn unusual_hosts_and_queries_work_unchanged() {
+    let (dns, four) = (Dns::start().await, Receiver::ok().await);
+    let six = Receiver::on("[::1]:0", None, |_| Answer::status(200)).await;
+    let server = Setup::new().set("DNS_SERVERS", dns.address).start().await;
+    for (host, receiver, sent_as) in [
+        ("a_b.test", &four, "a_b.test"),
+        ("bücher.test", &four, "xn--bcher-kva.test"),
+        ("[::1]", &six, "[::1]"),
+        ("six.test", &six, "six.test"),
+    ] {
+        let url = format!("  http://{host}:{}/run?sp=%2Frun&a=b+c  ", receiver.port);
+        assert_eq!(server.attempt_at(&url, json!({})).await["error_label"], "OK", "{host}");
+        let request = receiver.requests().pop().unwrap();
+        assert_eq!(request.path, "/run?sp=%2Frun&a=b+c");
+        assert_eq!(request.header("Host").unwrap(), format!("{sent_as}:{}", receiver.port));
+    }
+}
+
+#[tokio::test]
+async fn by_default_nothing_connects_to_loopback() {
+    let (dns, receiver) = (Dns::start().await, Receiver::ok().await);
+    let lenient = Setup::new().set("DNS_SERVERS", dns.address).start().await;
+    let (_, saved_earlier) = lenient.add_webhook(&receiver.url, json!({"events": ["none"]})).await;
+    let server = lenient.stop().await.unset("ALLOW_NETWORKS").start().await;
+
+    for host in ["127.0.0.1", "localhost", "[::1]", "[::ffff:127.0.0.1]", "2130706433"] {
+        let url = json!({"url": format!("https://{host}:{}/", receiver.port)});
+        server.post("webhooks", &url).await.expect_problem(422, "SUREHOOK_ALLOW_NETWORKS");
+        server.patch(&saved_earlier, &url).await.expect_problem(422, "SUREHOOK_ALLOW_NETWORKS");
+    }
+    server
+        .post("webhooks", json!({"url": "http://shop.test/"}))
+        .await
+        .expect_problem(422, "SUREHOOK_ALLOW_HTTP");
+    let by_name =
+        server.attempt_at(&format!("https://shop.test:{}/", receiver.port), json!({})).await;
+    let by_test = server.post(&format!("{saved_earlier}/test"), "").await.expect(200);
+    for attempt in [by_name, by_test] {
+        assert_has(&attempt, json!({"error_label": "CONNECTION", "cause": "address_not_allowed"}));
+    }
+    assert_eq!(receiver.connections(), 0);
+}
