@@ -35,6 +35,7 @@ pub struct Tally {
     pub elapsed: Duration,
     pub p50: Duration,
     pub p99: Duration,
+    pub slowest: Duration,
 }
 
 impl Ledger {
@@ -104,6 +105,7 @@ impl Ledger {
             missing: of_accepted.filter(|count| **count == 0).count(),
             duplicates: book.arrivals.iter().map(|count| count.saturating_sub(1) as usize).sum(),
             elapsed: book.last_arrival.saturating_sub(first_publish.unwrap_or_default()),
+            slowest: book.latencies.last().copied().unwrap_or_default(),
             p50: percentile(50).unwrap_or_default(),
             p99: percentile(99).unwrap_or_default(),
         }

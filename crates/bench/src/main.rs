@@ -1,6 +1,7 @@
 //! Drives real servers over HTTP on loopback, and counts what arrives.
 
 mod client;
+mod database;
 mod isolation;
 mod ledger;
 mod load;
@@ -37,6 +38,15 @@ struct Options {
     /// Where to put the data folders. It must be a real disk for fsync to count
     #[arg(long, default_value = "target")]
     scratch: PathBuf,
+    /// Use PostgreSQL. Each run makes a database of its own on this server, with psql, and drops it
+    #[arg(long, value_name = "URL")]
+    postgres: Option<url::Url>,
+    /// Nodes on that database. Publishers spread over them
+    #[arg(long, default_value_t = 1, requires = "postgres")]
+    nodes: usize,
+    /// Adds this much to each round trip to the database
+    #[arg(long, value_name = "MS", requires = "postgres")]
+    database_delay: Option<f64>,
     /// How long to publish in each run
     #[arg(long, default_value_t = 10)]
     seconds: u64,
@@ -54,7 +64,11 @@ struct Options {
 }
 
 fn scenario_names() -> Vec<&'static str> {
-    WORKLOADS.iter().map(|workload| workload.name).chain(["isolation", "restart"]).collect()
+    WORKLOADS
+        .iter()
+        .map(|workload| workload.name)
+        .chain(["isolation", "restart", "takeover"])
+        .collect()
 }
 
 #[tokio::main]
@@ -68,6 +82,7 @@ async fn main() -> anyhow::Result<()> {
         match WORKLOADS.iter().find(|workload| workload.name == scenario) {
             Some(workload) => compare(&options, workload).await?,
             None if scenario == "restart" => restart::run(&options).await?,
+            None if scenario == "takeover" => restart::takeover(&options).await?,
             None => isolation::run(&options).await?,
         }
     }

@@ -84,10 +84,10 @@ async fn publish(State(relay): State<Arc<Relay>>, events: Vec<NewEvent>) -> Stat
             let slot = route.slots.clone().acquire_owned().await;
             tokio::spawn(async move {
                 let Webhook { url, policy, .. } = &route.webhook;
-                let request = Request::new(&route.webhook, &event, policy.body, created_at);
+                let (request, body) = Request::new(&route.webhook, &event, policy.body, created_at);
                 let _ = relay
                     .sender
-                    .send(url, request.headers(), &request.body, policy.timeout.duration())
+                    .send(url, request.headers(), body, policy.timeout.duration())
                     .await;
                 drop(slot);
             });

@@ -9,7 +9,7 @@ use crate::{
     Options,
     load::{Customers, Until},
     system::System,
-    workload::{STANDARD, Workload},
+    workload::{LATENCY, STANDARD, Workload},
 };
 
 const KILLS: usize = 20;
@@ -42,6 +42,24 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         "\nrestart: {KILLS} kills, {} accepted, {} missing, {} duplicates; a new event arrived at \
          most {slowest:.0?} after a restart began",
         tally.accepted, tally.missing, tally.duplicates
+    );
+    ensure!(tally.missing == 0, "Surehook lost {} deliveries", tally.missing);
+    Ok(())
+}
+
+/// How long the work of a node that was killed, and stays dead, waits for the others.
+pub async fn takeover(options: &Options) -> anyhow::Result<()> {
+    ensure!(options.nodes > 1, "a takeover needs --postgres and --nodes 2 or more");
+    let mut system = System::surehook(options).await?;
+    let customers = Customers::set_up(&system, &LATENCY).await?;
+    let publishing = customers.publish(&system, &LATENCY, Until::Events(1_000_000));
+    timeout(Duration::from_secs(2), publishing).await.unwrap_or(Ok(()))?;
+    system.kill().await?;
+    customers.publish(&system, &LATENCY, Until::Elapsed(Duration::from_secs(10))).await?;
+    let tally = customers.ledger.settle().await;
+    println!(
+        "\ntakeover: {} accepted, {} missing, {} duplicates; the slowest arrived after {:.1?}",
+        tally.accepted, tally.missing, tally.duplicates, tally.slowest
     );
     ensure!(tally.missing == 0, "Surehook lost {} deliveries", tally.missing);
     Ok(())

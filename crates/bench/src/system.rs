@@ -7,9 +7,9 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::{Options, client::Client, node::Node};
+use crate::{Options, client::Client, database::Database, node::Node};
 
-const KEY: &str = "benchmark-admin-key";
+const KEY: &str = "a-key-for-the-benchmark-and-nothing-else";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -25,6 +25,7 @@ pub struct System {
     addresses: Vec<SocketAddr>,
     nodes: Vec<Node>,
     _data: Option<TempDir>,
+    _database: Option<Database>,
 }
 
 impl System {
@@ -39,16 +40,33 @@ impl System {
         let binary =
             options.binary.clone().unwrap_or(env::current_exe()?.with_file_name("surehook"));
         let data = TempDir::new_in(&options.scratch)?;
-        let mut command = Command::new(binary);
-        command.args([
-            "serve",
-            "--listen=127.0.0.1:0",
-            "--allow-networks=127.0.0.0/8",
-            "--admin-key",
-            KEY,
-        ]);
-        command.arg("--data-dir").arg(data.path());
-        Ok(Self::of(Kind::Surehook, vec![Node::start(command).await?], Some(data)))
+        let database = options
+            .postgres
+            .as_ref()
+            .map(|url| Database::create(url, options.database_delay))
+            .transpose()?;
+        let mut nodes = Vec::new();
+        for _ in 0..options.nodes {
+            let mut command = Command::new(&binary);
+            command.args([
+                "serve",
+                "--listen=127.0.0.1:0",
+                "--allow-networks=127.0.0.0/8",
+                "--admin-key",
+                KEY,
+            ]);
+            match &database {
+                Some(database) => {
+                    command.args(["--database-url", database.url.as_str(), "--encryption-key", KEY])
+                }
+                None => command.arg("--data-dir").arg(data.path()),
+            };
+            nodes.push(Node::start(command).await?);
+        }
+        if let Some(database) = &database {
+            database.shared_by(nodes.len()).await?;
+        }
+        Ok(Self { _database: database, ..Self::of(Kind::Surehook, nodes, Some(data)) })
     }
 
     pub fn svix(options: &Options) -> anyhow::Result<Option<Self>> {
@@ -61,7 +79,7 @@ impl System {
 
     fn of(kind: Kind, nodes: Vec<Node>, data: Option<TempDir>) -> Self {
         let addresses = nodes.iter().map(|node| node.address).collect();
-        Self { kind, key: KEY.into(), addresses, nodes, _data: data }
+        Self { kind, key: KEY.into(), addresses, nodes, _data: data, _database: None }
     }
 
     pub async fn client(&self) -> anyhow::Result<Client> {
@@ -74,12 +92,13 @@ impl System {
 
     /// `kill -9` of the first node.
     pub async fn kill(&mut self) -> anyhow::Result<()> {
+        self.addresses.remove(0);
         self.nodes[0].kill().await
     }
 
     pub async fn start_again(&mut self) -> anyhow::Result<()> {
         self.nodes[0].start_again().await?;
-        self.addresses[0] = self.nodes[0].address;
+        self.addresses.insert(0, self.nodes[0].address);
         Ok(())
     }
 

@@ -59,9 +59,3 @@ pub struct ApiKey {
     pub name: Option<Line>,
     pub created_at: Timestamp,
 }
-
-impl ApiKey {
-    pub fn sees(&self, space: SpaceSeq) -> bool {
-        self.space.is_none_or(|own| own == space)
-    }
-}

@@ -13,6 +13,7 @@ pub mod event;
 pub mod headers;
 pub mod id;
 pub mod invalid;
+pub mod ownership;
 pub mod policy;
 pub mod profile;
 pub mod query;

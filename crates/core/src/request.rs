@@ -20,12 +20,18 @@ struct Header<'a> {
 
 pub struct Request<'a> {
     headers: Vec<Header<'a>>,
-    pub body: String,
 }
 
 impl<'a> Request<'a> {
+    /// Returns the body apart, so that it need not outlive its sending.
+    ///
     /// Uses the webhook as it is now, so that a corrected URL, header or secret fixes retries too.
-    pub fn new(webhook: &'a Webhook, event: &'a Event, format: BodyFormat, now: Timestamp) -> Self {
+    pub fn new(
+        webhook: &'a Webhook,
+        event: &Event,
+        format: BodyFormat,
+        now: Timestamp,
+    ) -> (Self, String) {
         let body = event.body(format);
         let (id, name) = (event.id.as_str(), event.name.as_str());
         let message = Message { id, name, timestamp: &now.unix_seconds().to_string(), body: &body };
@@ -39,7 +45,7 @@ impl<'a> Request<'a> {
                 headers.push(public(name, value.into()));
             }
         }
-        headers.push(public("webhook-id", id.into()));
+        headers.push(public("webhook-id", id.to_owned().into()));
         let signature = scheme.sign(&message, webhook.keys.live(now));
         headers.extend(signature.map(|(name, value)| public(name, value.into())));
         headers.extend(
@@ -48,7 +54,7 @@ impl<'a> Request<'a> {
         if let Some(credentials) = webhook.url.credentials() {
             headers.push(secret("Authorization", format!("Basic {credentials}").into()));
         }
-        Self { headers, body }
+        (Self { headers }, body)
     }
 
     pub fn mark_as_test(&mut self) {

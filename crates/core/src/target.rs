@@ -54,7 +54,7 @@ impl Target {
     pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
         let query = self.0.query().into_iter().flat_map(|query| query.split('&'));
         (query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value)))
-            .chain(self.0.password())
+            .chain(self.0.password().or(Some(self.0.username())))
             .flat_map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into()])
             .chain(self.credentials())
     }
@@ -91,6 +91,10 @@ impl FromStr for Target {
         })?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err("must start with https:// or http://".into());
+        }
+        let host = url.host_str().unwrap_or_default();
+        if host.len() > 254 || host.split('.').any(|label| label.len() > 63) {
+            return Err("has a host name that is too long for DNS".into());
         }
         url.set_fragment(None);
         // Escaping lengthens a URL, and the stored form must parse again.

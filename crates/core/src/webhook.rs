@@ -190,9 +190,24 @@ impl Webhook {
     /// Masks this webhook's secrets in text from its receiver, which may echo the request. Short
     /// values are left, since masking `1` or `true` would garble the text and protect nothing.
     pub fn redact(&self, text: &str) -> String {
-        let headers = self.headers.iter().map(|(_, value)| value.to_string());
-        (self.url.secrets().chain(headers))
-            .filter(|secret| secret.len() >= 8)
-            .fold(text.to_owned(), |text, secret| text.replace(&secret, MASK))
+        const SHORT: usize = 8;
+        if text.len() < SHORT {
+            return text.into();
+        }
+        // The last word of a value such as `Bearer abc` may be echoed alone.
+        let headers = self.headers.iter().flat_map(|(_, value)| {
+            [value.as_str(), value.as_str().rsplit(' ').next().unwrap_or_default()]
+        });
+        let keys = self.keys.all().filter_map(|key| Some(key.secret()?.expose()));
+        let secrets = self.url.secrets().chain(headers.chain(keys).map(String::from));
+        secrets.filter(|secret| secret.len() >= SHORT).fold(text.to_owned(), |text, secret| {
+            let text = text.replace(&secret, MASK);
+            // An excerpt may end in the middle of one.
+            let mut starts = (SHORT..secret.len()).rev().filter_map(|end| secret.get(..end));
+            match starts.find_map(|start| text.strip_suffix(start)) {
+                Some(before) => [before, MASK].concat(),
+                None => text,
+            }
+        })
     }
 }

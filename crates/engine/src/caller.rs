@@ -14,18 +14,41 @@ use surehook_store::Catalog;
 use crate::{Engine, Error, Result};
 
 #[derive(Clone, Debug)]
-pub struct Caller(Arc<ApiKey>);
+pub struct Caller {
+    key: Arc<ApiKey>,
+    /// The one space that the caller sees, or `None` for all.
+    space: Option<SpaceSeq>,
+}
 
 impl Engine {
-    pub fn authenticate(&self, key: &str) -> Result<Caller> {
-        let found = self.store.catalog().key_by_hash(&KeyHash::of(key)).cloned();
-        found.map(Caller).ok_or(Error::Unauthenticated)
+    /// Also brings this node up to date, so that the caller sees changes made through any other.
+    pub async fn authenticate(&self, key: &str) -> Result<Caller> {
+        self.store.refresh().await?;
+        self.known_caller(key).ok_or(Error::Unauthenticated)
+    }
+
+    /// Spares a publish that round trip. Its key is checked again as its events are stored.
+    pub async fn authenticate_publisher(&self, key: &str) -> Result<Caller> {
+        match self.known_caller(key) {
+            Some(caller) => Ok(caller),
+            None => self.authenticate(key).await,
+        }
+    }
+
+    /// The same caller, seeing only `space` if one is named.
+    pub fn confine(&self, caller: Caller, space: Option<&SpaceId>) -> Result<Caller> {
+        Ok(Caller { space: caller.scope(&self.store.catalog(), space)?, ..caller })
+    }
+
+    fn known_caller(&self, key: &str) -> Option<Caller> {
+        let key = self.store.catalog().key_by_hash(&KeyHash::of(key))?.clone();
+        Some(Caller { space: key.space, key })
     }
 }
 
 impl Caller {
     pub fn may(&self, permission: Permission) -> bool {
-        self.0.role.may(permission)
+        self.key.role.may(permission)
     }
 
     pub fn require(&self, permission: Permission) -> Result<()> {
@@ -36,11 +59,15 @@ impl Caller {
             Permission::Publish => "publish",
             Permission::Administer => "manage spaces or keys",
         };
-        Err(Error::Forbidden(format!("a key with the role {} cannot {action}", self.0.role)))
+        Err(Error::Forbidden(format!("a key with the role {} cannot {action}", self.key.role)))
+    }
+
+    pub(crate) fn is_revoked(&self, catalog: &Catalog) -> bool {
+        catalog.key_by_hash(&self.key.hash).is_none()
     }
 
     pub(crate) fn sees(&self, space: SpaceSeq) -> bool {
-        self.0.sees(space)
+        self.space.is_none_or(|own| own == space)
     }
 
     pub(crate) fn space<'c>(&self, catalog: &'c Catalog, id: &SpaceId) -> Result<&'c Arc<Space>> {
@@ -72,7 +99,7 @@ impl Caller {
         catalog: &Catalog,
         asked: Option<&SpaceId>,
     ) -> Result<Option<SpaceSeq>> {
-        asked.map_or(Ok(self.0.space), |id| Ok(Some(self.space(catalog, id)?.seq)))
+        asked.map_or(Ok(self.space), |id| Ok(Some(self.space(catalog, id)?.seq)))
     }
 
     /// The space that a write goes to. It is never guessed, since a wrong guess loses the event.

@@ -14,7 +14,6 @@ use surehook_core::{profile::Profiles, scheduler::Capacity, text::Line};
 use surehook_sender::Sender;
 pub use surehook_store::now;
 use surehook_store::{Notices, Store};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -40,13 +39,12 @@ pub struct Engine {
     sender: Sender,
     config: Arc<Config>,
     heartbeat: health::Heartbeat,
-    /// Test sends bypass the scheduler, so they have a small budget of their own.
-    test_sends: Arc<Semaphore>,
+    test_sends: TestSends,
 }
 
 impl Engine {
     pub fn new(store: Store, sender: Sender, config: Config) -> Arc<Self> {
-        let (heartbeat, test_sends) = (health::Heartbeat::new(), Semaphore::new(64).into());
+        let (heartbeat, test_sends) = (health::Heartbeat::new(), TestSends::default());
         Arc::new(Self { store, sender, config: config.into(), heartbeat, test_sends })
     }
 
@@ -60,5 +58,6 @@ impl Engine {
             dispatch::run(self.clone(), notices, stop.clone()),
             stop.run_until_cancelled(sweeper::run(&self)),
         );
+        self.test_sends.finish().await;
     }
 }

@@ -93,10 +93,11 @@ impl Sender {
         &self,
         target: &Target,
         headers: impl Iterator<Item = (&'a str, &'a str)>,
-        body: &str,
+        body: String,
         timeout: Duration,
     ) -> Result<Exchange, OwnFault> {
-        let request = wire::encode(target, headers, body);
+        let request = wire::encode(target, headers, &body);
+        drop(body);
         let mut watch = Stopwatch::start(timeout);
         let answered =
             timeout_at(watch.deadline, self.exchange(target, &request, &mut watch)).await;

@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Catalog {
-    version: i64,
+    pub(crate) version: i64,
     spaces: Registry<SpaceSeq, SpaceId, Space>,
     webhooks: Registry<WebhookSeq, WebhookId, Webhook>,
     keys: Registry<KeySeq, KeyHash, ApiKey>,
@@ -76,10 +76,12 @@ impl Catalog {
         version: i64,
     ) -> Result<Vec<WebhookSeq>> {
         let known = catalog.read().version;
-        if known >= version {
+        if known == version {
             return Ok(Vec::new());
         }
-        let since = &values![known];
+        // A database that was restored, or failed over to a lagging copy, has gone back in time.
+        let went_back = known > version;
+        let since = &values![if went_back { 0 } else { known }];
         // Spaces are read last, so that whatever belongs to one finds it.
         let webhooks =
             db.all("SELECT seq, space, document FROM webhooks WHERE version > ?1", since, |row| {
@@ -95,6 +97,10 @@ impl Catalog {
             db.all("SELECT seq, document FROM spaces WHERE version > ?1", since, read_space)?;
 
         let mut catalog = catalog.write();
+        let mut changed: Vec<_> = webhooks.iter().map(|(seq, ..)| *seq).collect();
+        if went_back {
+            changed.extend(std::mem::take(&mut *catalog).webhooks.by_seq.into_keys());
+        }
         catalog.version = version;
         for (seq, space) in spaces {
             catalog.spaces.set(seq, space, |space| &space.id);
@@ -102,7 +108,6 @@ impl Catalog {
         for (seq, key) in keys {
             catalog.keys.set(seq, key, |key| &key.hash);
         }
-        let changed = webhooks.iter().map(|(seq, ..)| *seq).collect();
         for (seq, space, webhook) in webhooks {
             let of_space = catalog.webhooks_by_space.entry(space).or_default();
             match &webhook {

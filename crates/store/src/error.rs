@@ -10,6 +10,8 @@ pub enum Error {
     /// Would fail again: a statement was refused, or a row makes no sense.
     #[error("the store failed: {0}")]
     Fault(String),
+    #[error("{0}")]
+    Setting(String),
     #[error("the encryption key is not the one that this store was written with")]
     WrongKey,
     #[error(

@@ -8,6 +8,7 @@ mod error;
 mod event_key;
 mod head;
 mod history;
+mod lease;
 mod readers;
 mod setup;
 mod sql;
@@ -20,6 +21,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use surehook_core::{
     attempt::Attempt,
     id::{AttemptId, DeliveryId, EventId, EventSeq, SpaceSeq},
+    ownership::{Epoch, Lease, Renewal},
     query::{Page, Paging},
     scheduler::{Job, Refill},
     secret::Secret,
@@ -40,15 +42,21 @@ pub use self::{
     transaction::Transaction,
     writer::{
         Notice, Queued,
-        publish::{Answer, Publication, Receipt, Refusal, RefusalReason},
+        publish::{Answer, Precondition, Publication, Receipt, Refusal, RefusalReason},
         record::Recorded,
     },
 };
 use self::{
     cipher::Cipher,
+    head::Head,
     history::{attempts, deliveries, events},
     readers::Readers,
-    sql::{Db, sqlite::Sqlite, values},
+    sql::{
+        Db,
+        postgres::{Endpoint, Postgres},
+        sqlite::Sqlite,
+        values,
+    },
     writer::{Writer, inbox::Inbox, publish::Publish, record::Outcome},
 };
 
@@ -56,8 +64,14 @@ pub fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
+pub enum Location {
+    Embedded(PathBuf),
+    /// A URL. Any number of nodes may share it.
+    Postgres(Secret),
+}
+
 pub struct Config {
-    pub path: PathBuf,
+    pub location: Location,
     pub encryption_key: Secret,
     /// If the store was written with this key, it is changed over to the new one.
     pub previous_encryption_key: Option<Secret>,
@@ -68,6 +82,7 @@ struct Shared {
     catalog: RwLock<Catalog>,
     cipher: Cipher,
     inbox: Inbox,
+    has_peers: bool,
 }
 
 pub struct Store {
@@ -75,27 +90,43 @@ pub struct Store {
     readers: Readers,
     /// Apart from the other readers, so that a slow list never delays a delivery.
     payload_reader: Readers,
+    /// Leases have a connection of their own, so that no load can make this node look dead.
+    lease_keeper: Readers,
     writer: Option<thread::JoinHandle<()>>,
 }
 
 pub type Notices = mpsc::UnboundedReceiver<Notice>;
 
 impl Store {
-    /// Blocks while it opens. The first notice names the webhooks that have work waiting.
+    /// Blocks while it opens, so call it off the async runtime.
     pub fn open(config: &Config) -> Result<(Self, Notices)> {
-        let connect = |writes| Ok(Box::new(Sqlite::open(&config.path, writes)?) as Box<Db>);
+        let has_peers = matches!(config.location, Location::Postgres(_));
+        let connect: Box<dyn Fn(bool) -> Result<Box<Db>>> = match &config.location {
+            Location::Embedded(path) => {
+                Box::new(|writes| Ok(Box::new(Sqlite::open(path, writes)?)))
+            }
+            Location::Postgres(url) => {
+                let endpoint = Arc::new(Endpoint::parse(url.expose())?);
+                Box::new(move |_| Ok(Box::new(Postgres::new(endpoint.clone()))))
+            }
+        };
         let (mut db, cipher) = (connect(true)?, Cipher::new(&config.encryption_key));
         setup::prepare(&mut *db, &cipher, config.previous_encryption_key.as_ref())?;
 
-        let shared =
-            Arc::new(Shared { catalog: RwLock::default(), cipher, inbox: Inbox::default() });
+        let shared = Arc::new(Shared {
+            catalog: RwLock::default(),
+            cipher,
+            inbox: Inbox::default(),
+            has_peers,
+        });
         let (sender, notices) = mpsc::unbounded_channel();
         let writer = Writer::new(db, shared.clone(), sender)?;
         let readers = Readers::open(4, || connect(false))?;
         let payload_reader = Readers::open(1, || connect(false))?;
+        let lease_keeper = Readers::open(has_peers.into(), || connect(true))?;
         let thread = thread::Builder::new().name("writer".into()).spawn(|| writer.run());
         let writer = Some(thread.map_err(Error::fault)?);
-        Ok((Self { shared, readers, payload_reader, writer }, notices))
+        Ok((Self { shared, readers, payload_reader, lease_keeper, writer }, notices))
     }
 
     /// The writer waits while this is held, so hold it briefly and never twice.
@@ -103,16 +134,52 @@ impl Store {
         self.shared.catalog.read()
     }
 
+    /// Whether other nodes may share this store.
+    pub fn has_peers(&self) -> bool {
+        self.shared.has_peers
+    }
+
+    /// Makes the catalog show every change that any node had committed before this call.
+    pub async fn refresh(&self) -> Result<()> {
+        if self.has_peers()
+            && self.readers.read(Head::read).await?.version != self.catalog().version
+        {
+            self.on_writer(Writer::refresh).await??;
+        }
+        Ok(())
+    }
+
+    /// `None` if the node's epoch has ended.
+    pub async fn renew(&self, renewal: Renewal) -> Result<Option<Lease>> {
+        self.lease_keeper.read(move |db| lease::renew(db, &renewal)).await
+    }
+
+    pub async fn leave(&self, epoch: Epoch) -> Result<()> {
+        self.lease_keeper.read(move |db| lease::leave(db, epoch)).await
+    }
+
+    /// Asks for the work of these slots: a [`Notice::Scanned`], the webhooks that have work
+    /// waiting, and from then on what other nodes add.
+    pub fn scan(&self, slots: Vec<i64>, version: u64) {
+        let task = Box::new(move |writer: &mut Writer| writer.scan(slots, version));
+        self.shared.inbox.add_bounded(|work| work.tasks.push_back(task));
+    }
+
     /// Answers once the events, their keys and their deliveries are on disk.
-    pub async fn publish(&self, publications: Vec<Publication>) -> Result<Answer> {
+    pub async fn publish(
+        &self,
+        publications: Vec<Publication>,
+        precondition: Precondition,
+    ) -> Result<Answer> {
         let (reply, answer) = oneshot::channel();
-        self.shared.inbox.add_publish(Publish { publications, reply })?;
+        let weight = writer::publish::weigh(&publications, &self.catalog());
+        self.shared.inbox.add_publish(Publish { publications, weight, precondition, reply })?;
         answer.await.map_err(|_| Error::stopped())?
     }
 
     /// Keeps trying until the result commits, which a [`Notice::Committed`] then reports.
-    pub fn record(&self, job: Job, attempt: Attempt) {
-        let outcome = Outcome { job, attempt, maybe_stored: false };
+    pub fn record(&self, job: Job, attempt: Attempt, epoch: Option<Epoch>) {
+        let outcome = Outcome { job, attempt, epoch, maybe_stored: false };
         self.shared.inbox.add_bounded(|work| work.outcomes.push(outcome));
     }
 

@@ -1,4 +1,4 @@
-//! A small pool of connections that only read.
+//! A small pool of connections beside the writer's.
 
 use std::sync::Arc;
 

@@ -22,14 +22,21 @@ pub fn prepare(db: &mut Db, cipher: &Cipher, previous_key: Option<&Secret>) -> R
     if found > FORMAT {
         return Err(Error::NewerFormat { found, known: FORMAT });
     }
-    let stored: Vec<u8> = db.one("SELECT key_check FROM head", &[], |row| row.take())?;
-    if cipher.open(KEY_CHECK_ROW, stored.clone()).is_err() {
+    if !is_current(db, cipher)? {
         let previous = Cipher::new(previous_key.ok_or(Error::WrongKey)?);
-        previous.open(KEY_CHECK_ROW, stored)?;
+        if !is_current(db, &previous)? {
+            return Err(Error::WrongKey);
+        }
         reseal_webhooks(db, &previous, cipher)?;
         db.execute("UPDATE head SET key_check = ?1", &values![key_check()])?;
     }
     db.commit()
+}
+
+/// Whether the store is sealed with this cipher's key.
+pub fn is_current(db: &mut Db, cipher: &Cipher) -> Result<bool> {
+    let key_check = db.one("SELECT key_check FROM head", &[], |row| row.take())?;
+    Ok(cipher.open(KEY_CHECK_ROW, key_check).is_ok())
 }
 
 fn reseal_webhooks(db: &mut Db, from: &Cipher, to: &Cipher) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The changes that a caller can make together, in [`crate::Store::change`].
 
+use serde::{Serialize, de::DeserializeOwned};
 use surehook_core::{
     access::ApiKey,
     delivery::{Delivery, FailureReason},
@@ -14,6 +15,7 @@ use crate::{
     cipher::Cipher,
     delivery,
     head::{Head, next},
+    setup,
     sql::{Db, Value, values},
 };
 
@@ -29,6 +31,13 @@ pub struct Transaction<'a> {
     pub(crate) cipher: &'a Cipher,
 }
 
+/// One document that could not be read back would keep the whole catalog from loading.
+fn to_document<T: Serialize + DeserializeOwned>(item: &T) -> Result<Vec<u8>> {
+    let document = serde_json::to_vec(item).map_err(Error::fault)?;
+    serde_json::from_slice::<T>(&document).map_err(Error::fault)?;
+    Ok(document)
+}
+
 impl Transaction<'_> {
     /// A number for a new space, webhook or key.
     pub fn next_seq(&mut self) -> i64 {
@@ -36,7 +45,7 @@ impl Transaction<'_> {
     }
 
     pub fn save_space(&mut self, space: &Space) -> Result<()> {
-        let document = serde_json::to_vec(space).map_err(Error::fault)?;
+        let document = to_document(space)?;
         let row = values![space.seq, self.next_seq(), &space.id, document];
         self.db.execute(
             "INSERT INTO spaces (seq, version, id, document) VALUES (?1, ?2, ?3, ?4)
@@ -46,7 +55,11 @@ impl Transaction<'_> {
     }
 
     pub fn save_webhook(&mut self, webhook: &Webhook) -> Result<()> {
-        let document = serde_json::to_vec(webhook).map_err(Error::fault)?;
+        // Another node may have changed the key, and could not open what this one seals.
+        if !setup::is_current(self.db, self.cipher)? {
+            return Err(Error::WrongKey);
+        }
+        let document = to_document(webhook)?;
         let sealed = self.cipher.seal(webhook.seq.0, document);
         let row = values![webhook.seq, self.next_seq(), &webhook.id, webhook.space, sealed];
         self.db.execute(

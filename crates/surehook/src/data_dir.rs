@@ -14,8 +14,6 @@ const ENCRYPTION_KEY: &str = "encryption.key";
 
 pub struct DataDir {
     path: PathBuf,
-    /// The system releases it however the process ends.
-    _lock: File,
 }
 
 fn open_private(path: &Path) -> io::Result<File> {
@@ -23,19 +21,24 @@ fn open_private(path: &Path) -> io::Result<File> {
 }
 
 impl DataDir {
-    pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let open = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-            // A mounted volume may belong to someone else. Each file is private all the same.
-            let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
-            let lock = open_private(&path.join("lock"))?;
-            match lock.try_lock() {
+    pub fn create(path: &Path) -> anyhow::Result<Self> {
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+        created.with_context(|| format!("cannot make the data folder {}", path.display()))?;
+        // A mounted volume may belong to someone else. Each file is private all the same.
+        let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
+        Ok(Self { path: path.into() })
+    }
+
+    /// The system releases it however the process ends.
+    pub fn lock(&self) -> anyhow::Result<File> {
+        let lock = || {
+            let file = open_private(&self.path.join("lock"))?;
+            match file.try_lock() {
                 Err(TryLockError::WouldBlock) => bail!("another Surehook server is using it"),
-                locked => locked?,
+                locked => Ok(locked.map(|()| file)?),
             }
-            Ok(Self { path: path.into(), _lock: lock })
         };
-        open().with_context(|| format!("data folder {}", path.display()))
+        lock().with_context(|| format!("data folder {}", self.path.display()))
     }
 
     fn database_path(&self) -> PathBuf {

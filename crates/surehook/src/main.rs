@@ -8,7 +8,7 @@ mod welcome;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::settings::Settings;
 
@@ -29,8 +29,19 @@ enum Command {
     Serve(Settings),
 }
 
+/// Compose files often pass variables that are set but empty, and those count as unset. An empty
+/// database URL does not: it would send events to a store that nobody meant to use.
+fn command() -> clap::Command {
+    let unless_empty = |flag: Arg| {
+        let is_empty = flag.get_env().and_then(std::env::var_os).is_some_and(|it| it.is_empty());
+        if is_empty && flag.get_id() != "database_url" { flag.env(None) } else { flag }
+    };
+    Cli::command().mut_subcommands(|subcommand| subcommand.mut_args(unless_empty))
+}
+
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let result = match cli.command {
         Command::Serve(settings) => settings_file::apply(settings).and_then(serve::run),
     };
     if let Err(error) = result {

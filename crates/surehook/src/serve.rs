@@ -1,11 +1,11 @@
 //! Starts the server, and stops it gracefully.
 
-use std::io::IsTerminal;
+use std::{fs::File, io::IsTerminal};
 
 use anyhow::Context;
 use surehook_engine::Engine;
 use surehook_sender::Sender;
-use surehook_store::Store;
+use surehook_store::{Location, Store};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -23,21 +23,15 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let sockets = socket_budget()?;
     let (sender, config) = (Sender::new(settings.sender(sockets))?, settings.engine(sockets)?);
 
-    let data_dir = DataDir::open(&settings.data_dir)?;
+    let (store_config, _lock) = store_config(&settings)?;
     let listener = TcpListener::bind(settings.listen.as_str()).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
     let address = listener.local_addr()?;
-    let (store, notices) = Store::open(&surehook_store::Config {
-        encryption_key: settings
-            .encryption_key
-            .clone()
-            .map_or_else(|| data_dir.encryption_key(), Ok)?,
-        previous_encryption_key: settings.encryption_key_previous.clone(),
-        path: data_dir.database()?,
-    })?;
+    let (store, notices) =
+        tokio::task::spawn_blocking(move || Store::open(&store_config)).await??;
     let engine = Engine::new(store, sender, config);
     engine.prepare().await?;
-    welcome::ensure_admin_key(&engine, &settings, &data_dir, address).await?;
+    welcome::ensure_admin_key(&engine, &settings, address).await?;
 
     tracing::info!("listening on http://{address}");
     let router = surehook_server::router(engine.clone());
@@ -47,6 +41,27 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     )?;
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Also returns the lock that keeps a second server off an embedded store.
+fn store_config(settings: &Settings) -> anyhow::Result<(surehook_store::Config, Option<File>)> {
+    let given_key = settings.encryption_key.clone();
+    let (location, encryption_key, lock) = match settings.database_url.clone() {
+        Some(url) => {
+            let key = given_key.context(
+                "SUREHOOK_ENCRYPTION_KEY is required with PostgreSQL, the same on every node",
+            )?;
+            (Location::Postgres(url), key, None)
+        }
+        None => {
+            let folder = DataDir::create(&settings.data_dir)?;
+            let lock = folder.lock()?;
+            let key = given_key.map_or_else(|| folder.encryption_key(), Ok)?;
+            (Location::Embedded(folder.database()?), key, Some(lock))
+        }
+    };
+    let previous_encryption_key = settings.encryption_key_previous.clone();
+    Ok((surehook_store::Config { location, encryption_key, previous_encryption_key }, lock))
 }
 
 fn start_logging(settings: &Settings) {
@@ -83,7 +98,7 @@ fn stop_on_signal() -> std::io::Result<CancellationToken> {
 
 /// A third of the descriptors each for attempts, idle connections, and the API with DNS.
 fn socket_budget() -> std::io::Result<usize> {
-    const FOR_FILES: u64 = 48;
+    const FOR_FILES: u64 = 64;
     let descriptors = rlimit::increase_nofile_limit(1 << 20)?;
     Ok((descriptors.saturating_sub(FOR_FILES) / 3).clamp(8, 8192) as usize)
 }

@@ -35,6 +35,10 @@ pub struct Settings {
     #[arg(long, env = "SUREHOOK_DATA_DIR", value_name = "DIR", default_value = "./surehook-data")]
     pub data_dir: PathBuf,
 
+    /// A postgres:// URL, which any number of nodes may share. Without one, the store is embedded
+    #[arg(long, env = "SUREHOOK_DATABASE_URL", value_name = "URL", hide_env_values = true)]
+    pub database_url: Option<Secret>,
+
     /// An admin key of your own. Without one, the first start generates one
     #[arg(long, env = "SUREHOOK_ADMIN_KEY", value_name = "KEY", hide_env_values = true)]
     pub admin_key: Option<Secret>,

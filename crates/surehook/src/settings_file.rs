@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, anyhow, bail};
-use clap::{Command, CommandFactory, FromArgMatches};
+use clap::{Command, FromArgMatches};
 use serde::Deserialize;
 use surehook_core::policy::PolicyFields;
 use toml::{Spanned, Value};
 
-use crate::{Cli, Settings};
+use crate::Settings;
 
 #[derive(Deserialize)]
 struct Profiles {
@@ -32,7 +32,7 @@ fn parse(text: &str) -> anyhow::Result<Settings> {
     let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(explain)?;
     let Profiles { profiles } = toml::from_str(text).map_err(explain)?;
 
-    let mut serve = Cli::command().find_subcommand("serve").expect("serve exists").clone();
+    let mut serve = crate::command().find_subcommand("serve").expect("serve exists").clone();
     for (key, value) in entries.iter().filter(|(key, _)| key.get_ref() != "profiles") {
         let context = || format!("line {}: {key}", line(key.span().start));
         serve = with_default(serve, key.get_ref(), value).with_context(context)?;

@@ -9,7 +9,6 @@ use crate::{Settings, data_dir::DataDir};
 pub async fn ensure_admin_key(
     engine: &Engine,
     settings: &Settings,
-    data_dir: &DataDir,
     address: SocketAddr,
 ) -> anyhow::Result<()> {
     if let Some(key) = &settings.admin_key {
@@ -38,7 +37,7 @@ The API is described at http://{address}/api/v1/openapi.json
             key = key.expose()
         );
     } else {
-        let path = data_dir.write_secret("admin.key", &key)?;
+        let path = DataDir::create(&settings.data_dir)?.write_secret("admin.key", &key)?;
         tracing::info!("the admin key is in {}", path.display());
     }
     Ok(engine.add_first_admin_key(&key).await?)

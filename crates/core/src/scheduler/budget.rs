@@ -18,7 +18,8 @@ pub struct Capacity {
 /// How strong a lane's claim on the budget is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Claim {
-    /// The only request of a receiver that is not known to be in trouble. It may use the reserve.
+    /// A small request to an idle receiver that is not known to be in trouble. It may use the
+    /// reserve.
     Sole,
     Further,
 }
@@ -61,8 +62,12 @@ impl Budget {
     /// and some is always left for the next.
     pub fn allows(&self, space: SpaceSeq, claim: Claim) -> bool {
         let used = self.by_space.get(&space).copied().unwrap_or_default();
-        let factor = if claim == Claim::Sole { 1 } else { 3 };
-        used.sockets * factor < self.free().sockets && used.bytes * factor < self.free().bytes
+        match claim {
+            Claim::Sole => used.sockets < self.free().sockets,
+            Claim::Further => {
+                used.sockets * 3 < self.free().sockets && used.bytes * 3 < self.free().bytes
+            }
+        }
     }
 
     pub fn take(&mut self, space: SpaceSeq, bytes: u32) {

@@ -17,6 +17,8 @@ use crate::{
 
 /// Timers fire up to this late. A rate-limited lane may catch up by as much, and no more.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
+/// The largest payload that may use the reserve.
+const SMALL_BYTES: u32 = 64 << 10;
 /// How long a lane rests after a fault of our own, such as having no descriptors.
 const REST: Duration = Duration::from_millis(100);
 
@@ -124,7 +126,10 @@ impl Lane {
     }
 
     /// Takes a job straight from its commit, unless older work is waiting on disk.
-    pub fn offer(&mut self, job: Job, now: Now) -> bool {
+    pub fn offer(&mut self, webhook: &Webhook, job: Job, now: Now) -> bool {
+        if self.gate == Gate::Shut {
+            self.reload(webhook);
+        }
         let behind = self.refilling || self.on_disk.is_some_and(|due| due <= now.uptime);
         let taken = self.admits(&job) && !behind && self.ready.len() < self.capacity();
         if taken {
@@ -141,13 +146,18 @@ impl Lane {
         self.on_disk.filter(|_| has_room && !self.refilling && self.gate != Gate::Shut)
     }
 
+    /// How many jobs have started and are not yet recorded.
+    pub fn under_way(&self) -> usize {
+        self.held.len() - self.ready.len()
+    }
+
     pub fn start_refill(&mut self, now: Now) -> Option<Refill> {
         self.refill_at().filter(|due| *due <= now.uptime)?;
         (self.refilling, self.on_disk) = (true, None);
         Some(Refill {
             webhook: self.webhook,
             // Started jobs are still at the head of the index.
-            limit: self.held.len() - self.ready.len() + self.capacity(),
+            limit: self.under_way() + self.capacity(),
             replays_only: self.gate == Gate::ReplaysOnly,
         })
     }
@@ -172,7 +182,8 @@ impl Lane {
 
     /// The claim under which the lane could start a job now.
     pub fn claim(&self, now: Now) -> Option<Claim> {
-        let sole = self.in_flight == 0 && !self.overloaded;
+        let is_small = self.ready.front().is_some_and(|job| job.bytes <= SMALL_BYTES);
+        let sole = self.in_flight == 0 && !self.overloaded && is_small;
         (self.has_slot() && self.next_start <= now.uptime).then_some(if sole {
             Claim::Sole
         } else {

@@ -27,7 +27,11 @@ use self::{
     lane::Lane,
     turns::Turns,
 };
-use crate::{id::WebhookSeq, time::Timestamp, webhook::Webhook};
+use crate::{
+    id::{SpaceSeq, WebhookSeq},
+    time::Timestamp,
+    webhook::Webhook,
+};
 
 #[derive(Debug)]
 pub enum Action {
@@ -55,7 +59,7 @@ impl Scheduler {
     /// it is read from disk later.
     pub fn offer(&mut self, webhook: &Webhook, job: Job, now: Now) -> bool {
         self.open(webhook);
-        self.update(job.webhook, now, |lane| lane.offer(job, now)).unwrap_or(false)
+        self.update(job.webhook, now, |lane| lane.offer(webhook, job, now)).unwrap_or(false)
     }
 
     /// The webhook, or its work on disk, has changed.
@@ -67,6 +71,12 @@ impl Scheduler {
     /// Starts nothing more for this webhook until it is reloaded.
     pub fn shut(&mut self, webhook: WebhookSeq, now: Now) {
         self.update(webhook, now, Lane::shut);
+    }
+
+    pub fn shut_unless(&mut self, keep: impl Fn(SpaceSeq, WebhookSeq) -> bool, now: Now) {
+        let lanes = self.lanes.iter().filter(|(webhook, lane)| !keep(lane.space, **webhook));
+        let webhooks: Vec<_> = lanes.map(|(webhook, _)| *webhook).collect();
+        webhooks.into_iter().for_each(|webhook| self.shut(webhook, now));
     }
 
     pub fn refilled(&mut self, webhook: WebhookSeq, backlog: Backlog, now: Now) {
@@ -109,6 +119,14 @@ impl Scheduler {
     /// How many jobs have started and are not yet recorded.
     pub fn under_way(&self) -> usize {
         self.budget.unrecorded()
+    }
+
+    /// The lanes that those jobs belong to.
+    pub fn busy_lanes(&self) -> impl Iterator<Item = (SpaceSeq, WebhookSeq)> {
+        self.lanes
+            .iter()
+            .filter(|(_, lane)| lane.under_way() > 0)
+            .map(|(webhook, lane)| (lane.space, *webhook))
     }
 
     fn open(&mut self, webhook: &Webhook) {

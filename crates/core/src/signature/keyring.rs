@@ -60,6 +60,10 @@ impl Keyring {
         self.0[1..].iter().filter(move |key| !key.has_expired(now))
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &SigningKey> {
+        self.0.iter().map(|timed| &timed.key)
+    }
+
     pub fn live(&self, now: Timestamp) -> impl Iterator<Item = &SigningKey> {
         self.0.iter().filter(move |timed| timed.is_live(now)).map(|timed| &timed.key)
     }

@@ -1,6 +1,7 @@
 //! Connects the scheduler to the store, the network and the clock. It decides nothing itself.
 
 mod attempt;
+mod leases;
 mod payloads;
 
 use std::{pin::pin, sync::Arc, time::Duration};
@@ -8,6 +9,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use surehook_core::{
     attempt::Attempt,
     event::Event,
+    ownership::{Epoch, Ownership},
     scheduler::{Action, Job, Now, Scheduler, Signal},
     webhook::WebhookStatus,
 };
@@ -18,7 +20,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::payloads::{FreshEvents, Loader};
+use self::{
+    leases::Renewals,
+    payloads::{FreshEvents, Loader},
+};
 use crate::Engine;
 
 /// The longest that the loop sleeps, so that its heartbeat shows it alive.
@@ -26,12 +31,15 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long a stop waits for results: the longest timeout, and some time to commit.
 const STOP_PATIENCE: Duration = Duration::from_secs(65);
 
-/// A job that is over, and its attempt if one could be made.
-type Finished = (Job, Option<Attempt>);
+/// A job that is over, the epoch that it started in, and its attempt if one could be made.
+type Finished = (Job, Option<Epoch>, Option<Attempt>);
 
 struct Dispatcher {
     engine: Arc<Engine>,
     scheduler: Scheduler,
+    ownership: Ownership,
+    renewals: Renewals,
+    is_stopping: bool,
     started_at: Instant,
     fresh: FreshEvents,
     loader: Loader,
@@ -42,6 +50,9 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices, stop: CancellationTo
     let (finished, mut finishes) = mpsc::unbounded_channel();
     let mut dispatcher = Dispatcher {
         scheduler: Scheduler::new(engine.config.capacity),
+        ownership: if engine.store.has_peers() { Ownership::default() } else { Ownership::sole() },
+        renewals: Renewals::default(),
+        is_stopping: false,
         started_at: Instant::now(),
         fresh: FreshEvents::default(),
         loader: Loader::spawn(engine.clone()),
@@ -51,39 +62,51 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices, stop: CancellationTo
     let (mut new_notices, mut new_finishes) = (Vec::new(), Vec::new());
     let (mut timer, mut stopped) = (pin!(sleep_until(Instant::now())), pin!(stop.cancelled()));
     let mut give_up_at = None;
+    dispatcher.share_changed(dispatcher.now());
     while give_up_at.is_none_or(|at| dispatcher.scheduler.under_way() > 0 && Instant::now() < at) {
         tokio::select! {
             _ = notices.recv_many(&mut new_notices, 256), if !notices.is_closed() => {}
             _ = finishes.recv_many(&mut new_finishes, 1024) => {}
+            Some(Ok(renewed)) = dispatcher.renewals.pending.join_next() => {
+                dispatcher.renewed(renewed, dispatcher.now());
+            }
             () = &mut timer => {
                 dispatcher.engine.heartbeat.beat();
                 timer.as_mut().reset(Instant::now() + HEARTBEAT);
             }
-            () = &mut stopped, if give_up_at.is_none() => give_up_at = Some(Instant::now() + STOP_PATIENCE),
-        }
-        let now = Now { wall: crate::now(), uptime: dispatcher.started_at.elapsed() };
-        new_notices.drain(..).for_each(|notice| dispatcher.hear(notice, now));
-        new_finishes.drain(..).for_each(|finished| dispatcher.finish(finished, now));
-        if give_up_at.is_none() {
-            dispatcher.act(now);
-            let wake_at = dispatcher.scheduler.wake_at().map(|at| dispatcher.started_at + at);
-            if let Some(wake_at) = wake_at.filter(|at| *at < timer.deadline()) {
-                timer.as_mut().reset(wake_at);
+            () = &mut stopped, if !dispatcher.is_stopping => {
+                give_up_at = Some(Instant::now() + STOP_PATIENCE);
+                dispatcher.hand_over(dispatcher.now());
             }
         }
+        let now = dispatcher.now();
+        new_notices.drain(..).for_each(|notice| dispatcher.hear(notice, now));
+        new_finishes.drain(..).for_each(|finished| dispatcher.finish(finished, now));
+        let wake_at = dispatcher.act(now).into_iter().chain(dispatcher.renew(now)).min();
+        if let Some(at) =
+            wake_at.map(|at| dispatcher.started_at + at).filter(|at| *at < timer.deadline())
+        {
+            timer.as_mut().reset(at);
+        }
     }
+    dispatcher.leave().await;
 }
 
 impl Dispatcher {
+    fn now(&self) -> Now {
+        Now { wall: crate::now(), uptime: self.started_at.elapsed() }
+    }
+
     fn hear(&mut self, notice: Notice, now: Now) {
         let catalog = self.engine.store.catalog();
+        let owned = |seq| catalog.webhook(seq).filter(|it| self.ownership.owns(it.space, seq));
         match notice {
             Notice::Committed { recorded, queued } => {
                 for Recorded { job, due_at } in recorded {
                     self.scheduler.recorded(&job, due_at, now);
                 }
                 for Queued { job, event } in queued {
-                    if let Some(webhook) = catalog.webhook(job.webhook)
+                    if let Some(webhook) = owned(job.webhook)
                         && self.scheduler.offer(webhook, job, now)
                         && let Some(event) = event
                     {
@@ -92,9 +115,10 @@ impl Dispatcher {
                 }
             }
             Notice::Refilled(webhook, backlog) => self.scheduler.refilled(webhook, backlog, now),
+            Notice::Scanned(version) => self.ownership.scanned(version),
             Notice::Changed(webhooks) => {
                 for seq in webhooks {
-                    match catalog.webhook(seq) {
+                    match owned(seq) {
                         Some(webhook) => self.scheduler.reload(webhook, now),
                         None => self.scheduler.shut(seq, now),
                     }
@@ -103,48 +127,58 @@ impl Dispatcher {
         }
     }
 
-    fn finish(&mut self, (job, attempt): Finished, now: Now) {
+    fn finish(&mut self, (job, epoch, attempt): Finished, now: Now) {
         match attempt {
             Some(attempt) => {
                 self.scheduler.finished(&job, Signal::of(&attempt), now);
-                self.engine.store.record(job, attempt);
+                self.engine.store.record(job, attempt, epoch);
             }
             None => self.scheduler.abandoned(&job, now),
         }
     }
 
-    fn act(&mut self, now: Now) {
+    /// Does what the scheduler asks, and returns when it wants to be asked again.
+    fn act(&mut self, now: Now) -> Option<Duration> {
+        if self.is_stopping || now.uptime >= self.ownership.send_until() {
+            return None;
+        }
         while let Some(action) = self.scheduler.poll(now) {
             match action {
                 Action::Refill(refill) => self.engine.store.refill(refill),
-                Action::Send(job) => {
-                    let (engine, loader) = (self.engine.clone(), self.loader.clone());
-                    let (event, finished) = (self.fresh.take(job.event), self.finished.clone());
-                    tokio::spawn(async move {
-                        let _ = finished.send((job, send(&engine, &loader, &job, event).await));
-                    });
-                }
+                Action::Send(job) => self.start(job),
             }
         }
+        self.scheduler.wake_at()
+    }
+
+    fn start(&mut self, job: Job) {
+        let (engine, finished) = (self.engine.clone(), self.finished.clone());
+        let event = self.fresh.take(job.event).ok_or_else(|| self.loader.clone());
+        let (epoch, deadline) =
+            (self.ownership.epoch(), self.started_at.checked_add(self.ownership.send_until()));
+        tokio::spawn(async move {
+            let _ = finished.send((job, epoch, send(&engine, &job, event, deadline).await));
+        });
     }
 }
 
 async fn send(
     engine: &Engine,
-    loader: &Loader,
     job: &Job,
-    event: Option<Arc<Event>>,
+    event: Result<Arc<Event>, Loader>,
+    deadline: Option<Instant>,
 ) -> Option<Attempt> {
     let event = match event {
-        Some(event) => event,
-        None => loader.load(job.event).await?,
+        Ok(event) => event,
+        Err(loader) => loader.load(job.event).await?,
     };
     // The catalog may be ahead of the scheduler, and loading may have taken a while.
     let webhook = engine.store.catalog().webhook(job.webhook)?.clone();
-    if webhook.status == WebhookStatus::Disabled || job.has_expired(crate::now()) {
+    let is_late = job.has_expired(crate::now()) || deadline.is_some_and(|at| Instant::now() >= at);
+    if is_late || webhook.status == WebhookStatus::Disabled {
         return None;
     }
-    let attempt = engine.attempt(&webhook, &event, job.body, job.trigger).await;
+    let attempt = engine.attempt(&webhook, event, job.body, job.trigger).await;
     attempt
         .inspect_err(|fault| tracing::warn!(webhook = %webhook.id, %fault, "attempt put off"))
         .ok()

@@ -12,7 +12,6 @@ use surehook_core::{
 use surehook_store::{EventRecord, Filter};
 use utoipa::{IntoParams, ToSchema};
 
-use super::InSpace;
 use crate::{Caller, Engine, Error, Result};
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -54,17 +53,12 @@ impl Engine {
         Ok(self.store.events(filter, paging).await?.map(EventView::from))
     }
 
-    pub async fn event(&self, caller: &Caller, id: EventId, query: InSpace) -> Result<EventView> {
-        self.find_event(caller, id, query).await.map(EventView::from)
+    pub async fn event(&self, caller: &Caller, id: EventId) -> Result<EventView> {
+        self.find_event(caller, id).await.map(EventView::from)
     }
 
-    async fn find_event(
-        &self,
-        caller: &Caller,
-        id: EventId,
-        query: InSpace,
-    ) -> Result<EventRecord> {
-        let space = self.readable(caller, query.space.as_ref())?.space;
+    async fn find_event(&self, caller: &Caller, id: EventId) -> Result<EventRecord> {
+        let space = self.readable(caller, None)?.space;
         let mut found = self.store.events_with_id(id.clone(), space).await?;
         require(
             found.len() < 2,

@@ -4,10 +4,10 @@ use serde::Serialize;
 use surehook_core::{
     access::Permission,
     event::{Data, NewEvent},
-    id::EventId,
-    invalid::Invalid,
+    id::{EventId, EventUuid},
+    invalid::{Invalid, require},
 };
-use surehook_store::{KeyField, Publication, Refusal, RefusalReason};
+use surehook_store::{Catalog, KeyField, Publication, Refusal, RefusalReason};
 use utoipa::ToSchema;
 
 use crate::{Caller, Engine, Error, Result, now};
@@ -58,34 +58,62 @@ impl Engine {
         events: Vec<NewEvent>,
     ) -> std::result::Result<Vec<Published>, Faulted> {
         caller.require(Permission::Publish).map_err(|error| (None, error))?;
-        let now = now();
+        let is_placed = |event: &NewEvent| {
+            caller.destination(&self.store.catalog(), event.space.as_ref()).is_ok()
+        };
+        if self.store.has_peers() && !events.iter().all(is_placed) {
+            self.store.refresh().await.map_err(|error| (None, error.into()))?;
+        }
+        let (now, asker) = (now(), caller.clone());
+        let relies_on_default = events.iter().any(|event| event.space.is_none());
+        let still_holds = move |catalog: &Catalog| {
+            !asker.is_revoked(catalog)
+                && (!relies_on_default || asker.destination(catalog, None).is_ok())
+        };
         let prepare = |event: NewEvent| {
             self.check_size(&event.data).map_err(Error::TooLarge)?;
+            let looks_generated =
+                event.id.as_ref().is_some_and(|id| id.as_str().parse::<EventUuid>().is_ok());
+            require(
+                !looks_generated,
+                "id",
+                "has the form of a generated id, and could clash with one",
+            )?;
             let space = caller.destination(&self.store.catalog(), event.space.as_ref())?;
             Ok(Publication::new(space, event, &self.config.api_version, now))
         };
         let publications = (events.into_iter().enumerate())
             .map(|(index, event)| prepare(event).map_err(|error| (Some(index), error)))
             .collect::<std::result::Result<_, Faulted>>()?;
-        match self.store.publish(publications).await.map_err(|error| (None, error.into()))? {
+        match self
+            .store
+            .publish(publications, Box::new(still_holds))
+            .await
+            .map_err(|error| (None, error.into()))?
+        {
             Ok(receipts) => Ok(receipts
                 .into_iter()
                 .map(|it| Published { id: it.id, deliveries: it.deliveries })
                 .collect()),
-            Err(Refusal { index, reason }) => Err((Some(index), explain(reason))),
+            Err(Refusal { index, reason }) => Err((Some(index), self.explain(caller, reason))),
         }
     }
-}
 
-fn explain(reason: RefusalReason) -> Error {
-    match reason {
-        RefusalReason::UnknownSpace => Error::NotFound("the space has been deleted".into()),
-        RefusalReason::UnknownWebhook(id) => {
-            Invalid::new("webhooks", format!("there is no webhook {id} in this space")).into()
-        }
-        RefusalReason::KeyReused(field) => {
-            let field = if field == KeyField::Id { "id" } else { "idempotency_key" };
-            Error::Conflict(format!("{field}: was already used for an event with other content"))
+    fn explain(&self, caller: &Caller, reason: RefusalReason) -> Error {
+        let catalog = self.store.catalog();
+        match reason {
+            RefusalReason::Outdated if caller.is_revoked(&catalog) => Error::Unauthenticated,
+            RefusalReason::Outdated => (caller.destination(&catalog, None).err())
+                .unwrap_or_else(|| Error::NotFound("the space has been deleted".into())),
+            RefusalReason::UnknownWebhook(id) => {
+                Invalid::new("webhooks", format!("there is no webhook {id} in this space")).into()
+            }
+            RefusalReason::KeyReused(field) => {
+                let field = if field == KeyField::Id { "id" } else { "idempotency_key" };
+                Error::Conflict(format!(
+                    "{field}: was already used for an event with other content"
+                ))
+            }
         }
     }
 }

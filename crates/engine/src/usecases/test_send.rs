@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use surehook_core::{
     attempt::Trigger,
     event::{Data, Event, EventName},
-    id::{EventUuid, WebhookId},
+    id::{EventUuid, SpaceSeq, WebhookId},
 };
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 use utoipa::ToSchema;
 
 use super::AttemptView;
@@ -19,6 +23,27 @@ pub struct TestEvent {
     /// Defaults to `surehook.test`.
     pub name: Option<EventName>,
     pub data: Option<Data>,
+}
+
+/// Tests bypass the scheduler, so each space has a few turns of its own for them.
+#[derive(Default)]
+pub(crate) struct TestSends {
+    turns: Mutex<HashMap<SpaceSeq, Arc<Semaphore>>>,
+    tasks: TaskTracker,
+}
+
+impl TestSends {
+    fn turns(&self, space: SpaceSeq) -> Arc<Semaphore> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, in_use| Arc::strong_count(in_use) > 1);
+        turns.entry(space).or_insert_with(|| Semaphore::new(4).into()).clone()
+    }
+
+    /// Waits until the tests in flight are logged.
+    pub async fn finish(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
 }
 
 impl Engine {
@@ -41,19 +66,20 @@ impl Engine {
         self.check_size(&event.data).map_err(Error::TooLarge)?;
         let busy =
             || Error::Unavailable("the server cannot send a test right now; try again".into());
-        let permit = self.test_sends.clone().try_acquire_owned().map_err(|_| busy())?;
+        let turn =
+            self.test_sends.turns(webhook.space).acquire_owned().await.map_err(|_| busy())?;
 
         // In a task of its own, so that what was sent is logged even if the caller hangs up.
         let engine = self.clone();
-        let logged = tokio::spawn(async move {
-            let format = webhook.policy.body;
+        let logged = self.test_sends.tasks.spawn(async move {
+            let (format, payload) = (webhook.policy.body, event.body(webhook.policy.body));
             let attempt = engine
-                .attempt(&webhook, &event, format, Trigger::Test)
+                .attempt(&webhook, event.into(), format, Trigger::Test)
                 .await
                 .map_err(|_| busy())?;
-            drop(permit);
+            drop(turn);
             let id = attempt.id;
-            engine.store.change(move |tx| tx.record_test(&attempt, &event.body(format))).await?;
+            engine.store.change(move |tx| tx.record_test(&attempt, &payload)).await?;
             Result::Ok(id)
         });
         self.logged_attempt(caller, logged.await.map_err(|_| busy())??).await

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Id, Listing},
+    extract::{Auth, ById, Listing},
     problem::Result,
 };
 
@@ -35,8 +35,7 @@ async fn list_deliveries(
     params(("id" = String, Path)), responses((status = OK, body = DeliveryView)))]
 async fn get_delivery(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<DeliveryId>,
+    ById(caller, id): ById<DeliveryId>,
 ) -> Result<Json<DeliveryView>> {
     Ok(Json(engine.delivery(&caller, id).await?))
 }
@@ -49,8 +48,7 @@ async fn get_delivery(
     params(("id" = String, Path)), responses((status = ACCEPTED, body = DeliveryView)))]
 async fn replay_delivery(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<DeliveryId>,
+    ById(caller, id): ById<DeliveryId>,
 ) -> Result<(StatusCode, Json<DeliveryView>)> {
     Ok((StatusCode::ACCEPTED, Json(engine.replay(&caller, id).await?)))
 }

@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, Id, Listing, Query, merge},
+    extract::{Auth, Body, BodyLimit, ById, Listing, Publisher, Query, merge},
     problem::{Problem, Result},
 };
 
@@ -67,7 +67,7 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     responses((status = ACCEPTED, body = Published)))]
 async fn publish(
     State(engine): Service,
-    Auth(caller): Auth,
+    Publisher(caller): Publisher,
     Query(query): Query<InSpace>,
     IdempotencyKey(key): IdempotencyKey,
     Body(mut event, _share): Body<NewEvent>,
@@ -97,7 +97,7 @@ struct PublishedBatch {
     request_body = Batch, responses((status = ACCEPTED, body = PublishedBatch)))]
 async fn publish_batch(
     State(engine): Service,
-    Auth(caller): Auth,
+    Publisher(caller): Publisher,
     Query(query): Query<InSpace>,
     IdempotencyKey(key): IdempotencyKey,
     Body(Batch { mut events }, _share): Body<Batch>,
@@ -134,9 +134,7 @@ async fn list_events(
     params(("id" = String, Path), InSpace), responses((status = OK, body = EventView)))]
 async fn get_event(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<EventId>,
-    Query(query): Query<InSpace>,
+    ById(caller, id): ById<EventId>,
 ) -> Result<Json<EventView>> {
-    Ok(Json(engine.event(&caller, id, query).await?))
+    Ok(Json(engine.event(&caller, id).await?))
 }

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, Id, Listing, Query, merge},
+    extract::{Auth, Body, BodyLimit, ById, Listing, Query, merge},
     problem::Result,
 };
 
@@ -47,22 +47,14 @@ async fn list_keys(
 /// Get an API key
 #[utoipa::path(get, path = "/api/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = OK, body = KeyView)))]
-async fn get_key(
-    State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<KeyId>,
-) -> Result<Json<KeyView>> {
+async fn get_key(State(engine): Service, ById(caller, id): ById<KeyId>) -> Result<Json<KeyView>> {
     Ok(Json(engine.key(&caller, id)?))
 }
 
 /// Revoke an API key
 #[utoipa::path(delete, path = "/api/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = NO_CONTENT)))]
-async fn revoke_key(
-    State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<KeyId>,
-) -> Result<StatusCode> {
+async fn revoke_key(State(engine): Service, ById(caller, id): ById<KeyId>) -> Result<StatusCode> {
     engine.revoke_key(&caller, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Id, Listing},
+    extract::{Auth, ById, Listing},
     problem::Result,
 };
 
@@ -32,8 +32,7 @@ async fn list_attempts(
     responses((status = OK, body = AttemptView)))]
 async fn get_attempt(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<AttemptId>,
+    ById(caller, id): ById<AttemptId>,
 ) -> Result<Json<AttemptView>> {
     Ok(Json(engine.logged_attempt(&caller, id).await?))
 }

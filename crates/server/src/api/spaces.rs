@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, Id, Listing, NoFilter},
+    extract::{Auth, Body, BodyLimit, ById, Listing, NoFilter},
     problem::Result,
 };
 
@@ -45,11 +45,7 @@ async fn list_spaces(
 /// Get a space
 #[utoipa::path(get, path = "/api/v1/spaces/{id}", tag = "spaces", params(("id" = String, Path)),
     responses((status = OK, body = Space)))]
-async fn get_space(
-    State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<SpaceId>,
-) -> Result<Json<Space>> {
+async fn get_space(State(engine): Service, ById(caller, id): ById<SpaceId>) -> Result<Json<Space>> {
     Ok(Json(engine.space(&caller, &id)?))
 }
 
@@ -58,8 +54,7 @@ async fn get_space(
     request_body = SpaceFields, responses((status = OK, body = Space)))]
 async fn update_space(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<SpaceId>,
+    ById(caller, id): ById<SpaceId>,
     Body(fields, _): Body<SpaceFields>,
 ) -> Result<Json<Space>> {
     Ok(Json(engine.update_space(&caller, id, fields).await?))

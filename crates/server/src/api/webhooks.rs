@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service, events::event_limit};
 use crate::{
-    extract::{Auth, Body, BodyLimit, Id, Listing, Query, merge},
+    extract::{Auth, Body, BodyLimit, ById, Listing, Query, merge},
     problem::Result,
 };
 
@@ -62,8 +62,7 @@ async fn list_webhooks(
     params(("id" = String, Path)), responses((status = OK, body = WebhookView)))]
 async fn get_webhook(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<WebhookId>,
+    ById(caller, id): ById<WebhookId>,
 ) -> Result<Json<WebhookView>> {
     Ok(Json(engine.webhook(&caller, &id)?))
 }
@@ -76,8 +75,7 @@ async fn get_webhook(
     responses((status = OK, body = WebhookView)))]
 async fn update_webhook(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<WebhookId>,
+    ById(caller, id): ById<WebhookId>,
     Body(fields, _): Body<WebhookFields>,
 ) -> Result<Json<WebhookView>> {
     Ok(Json(engine.update_webhook(&caller, id, fields).await?))
@@ -90,8 +88,7 @@ async fn update_webhook(
     params(("id" = String, Path)), responses((status = NO_CONTENT)))]
 async fn delete_webhook(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<WebhookId>,
+    ById(caller, id): ById<WebhookId>,
 ) -> Result<StatusCode> {
     engine.delete_webhook(&caller, id).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -102,8 +99,7 @@ async fn delete_webhook(
     params(("id" = String, Path)), responses((status = OK, body = WebhookSecret)))]
 async fn get_secret(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<WebhookId>,
+    ById(caller, id): ById<WebhookId>,
 ) -> Result<Json<WebhookSecret>> {
     Ok(Json(engine.webhook_secret(&caller, &id)?))
 }
@@ -114,8 +110,7 @@ async fn get_secret(
     responses((status = OK, body = WebhookSecret)))]
 async fn rotate_secret(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<WebhookId>,
+    ById(caller, id): ById<WebhookId>,
     Body(rotation, _): Body<Rotation>,
 ) -> Result<Json<WebhookSecret>> {
     Ok(Json(engine.rotate_secret(&caller, id, rotation).await?))
@@ -129,8 +124,7 @@ async fn rotate_secret(
     responses((status = OK, body = AttemptView)))]
 async fn send_test(
     State(engine): Service,
-    Auth(caller): Auth,
-    Id(id): Id<WebhookId>,
+    ById(caller, id): ById<WebhookId>,
     Body(test, _share): Body<TestEvent>,
 ) -> Result<Json<AttemptView>> {
     Ok(Json(engine.send_test(&caller, &id, test).await?))

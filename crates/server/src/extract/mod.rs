@@ -10,7 +10,7 @@ use axum::{
     http::{StatusCode, header, request::Parts},
 };
 use surehook_core::invalid::{Invalid, require};
-use surehook_engine::{Caller, Error};
+use surehook_engine::{Caller, Error, InSpace};
 
 pub use self::{
     body::{Body, BodyBudget, BodyLimit},
@@ -21,29 +21,45 @@ use crate::{
     problem::{Problem, Result},
 };
 
+fn bearer_key(parts: &Parts) -> Result<&str> {
+    let credentials = parts.headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
+    match credentials.and_then(|text| text.split_once(' ')) {
+        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => Ok(key.trim()),
+        _ => Err(Error::Unauthenticated.into()),
+    }
+}
+
 pub struct Auth(pub Caller);
 
 impl FromRequestParts<App> for Auth {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        let credentials = parts.headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
-        match credentials.and_then(|text| text.split_once(' ')) {
-            Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => {
-                Ok(Self(app.engine.authenticate(key.trim())?))
-            }
-            _ => Err(Error::Unauthenticated.into()),
-        }
+        Ok(Self(app.engine.authenticate(bearer_key(parts)?).await?))
     }
 }
 
-/// The id in the path. One that could not exist is not found, like any other unknown id.
-pub struct Id<T>(pub T);
+pub struct Publisher(pub Caller);
 
-impl<T: FromStr<Err: Display>> FromRequestParts<App> for Id<T> {
+impl FromRequestParts<App> for Publisher {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        Ok(Self(app.engine.authenticate_publisher(bearer_key(parts)?).await?))
+    }
+}
+
+/// The caller, confined to the query's `space`, and the id in the path. An id that could not exist
+/// is not found, like any other unknown id.
+pub struct ById<T>(pub Caller, pub T);
+
+impl<T: FromStr<Err: Display>> FromRequestParts<App> for ById<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
+        let Auth(caller) = Auth::from_request_parts(parts, app).await?;
+        let Query(InSpace { space }) = Query::from_request_parts(parts, app).await?;
+        let caller = app.engine.confine(caller, space.as_ref())?;
         let unknown = |why: &dyn Display| {
             Problem::new(
                 StatusCode::NOT_FOUND,
@@ -51,12 +67,23 @@ impl<T: FromStr<Err: Display>> FromRequestParts<App> for Id<T> {
             )
         };
         let path = Path::<String>::from_request_parts(parts, app).await;
-        path.map_err(|_| unknown(&"must be UTF-8"))?.parse().map(Self).map_err(|why| unknown(&why))
+        path.map_err(|_| unknown(&"must be UTF-8"))?
+            .parse()
+            .map(|id| Self(caller, id))
+            .map_err(|why| unknown(&why))
     }
 }
 
 /// Names the field that serde stumbled on.
 fn fault_at(path: &serde_path_to_error::Path, whole: &str, reason: String) -> Invalid {
+    // Serde quotes a string that stands where it should not, and that may be a secret.
+    let reason = match reason
+        .strip_prefix("invalid type: string ")
+        .and_then(|it| it.rsplit_once(", expected "))
+    {
+        Some((_, expected)) => format!("must be {expected}, not a string"),
+        None => reason,
+    };
     let path = path.to_string();
     let parent = path.trim_end_matches(['.', '?']);
     match reason.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {

@@ -2,7 +2,7 @@
 
 use surehook_core::{
     diagnosis::ErrorLabel,
-    id::{EventSeq, SpaceSeq, WebhookId, WebhookSeq},
+    id::{EventSeq, SpaceSeq},
     query::{Page, Paging},
 };
 
@@ -31,10 +31,15 @@ impl<'a> Search<'a> {
             Self { history, filter, conditions, params, is_narrow: false, is_empty: false };
         let mut space = filter.space;
         if let Some(id) = &filter.webhook {
-            let found = find_webhook(db, id, space)?;
-            search.is_empty = found.is_none();
-            search.and("webhook = ?", found.map(|(webhook, _)| webhook));
-            space = found.map(|(_, space)| space);
+            // Ids can be used again, and a deleted webhook's log stays under its id.
+            let sql =
+                "SELECT seq, space FROM webhooks WHERE id = ?1 AND space = coalesce(?2, space)
+                       ORDER BY seq DESC";
+            let found: Vec<(i64, SpaceSeq)> =
+                db.all(sql, &values![id, space], |row| Ok((row.take()?, row.take()?)))?;
+            space = found.first().map(|(_, space)| *space);
+            search.is_empty = found.is_empty();
+            search.push("webhook IN rarray(?)", Value::list(found.iter().map(|(seq, _)| *seq)));
         }
         search.and("space = ?", space);
         search.and("error_label = ?", filter.error_label);
@@ -136,15 +141,4 @@ impl<'a> Search<'a> {
         )?;
         Ok([newest].into_iter().chain(older).collect())
     }
-}
-
-/// The newest webhook with this id, deleted or not.
-fn find_webhook(
-    db: &mut Db,
-    id: &WebhookId,
-    space: Option<SpaceSeq>,
-) -> Result<Option<(WebhookSeq, SpaceSeq)>> {
-    let sql = "SELECT seq, space FROM webhooks WHERE id = ?1 AND space = coalesce(?2, space)
-               ORDER BY seq DESC LIMIT 1";
-    Ok(db.all(sql, &values![id, space], |row| Ok((row.take()?, row.take()?)))?.pop())
 }

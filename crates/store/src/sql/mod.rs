@@ -2,6 +2,7 @@
 //!
 //! Statements number their parameters `?1`, `?2`, and test a list with `IN rarray(?1)`.
 
+pub mod postgres;
 pub mod sqlite;
 mod value;
 
@@ -14,13 +15,15 @@ macro_rules! values {
 }
 pub(crate) use values;
 
-pub type EachRow<'a> = &'a mut dyn FnMut(&mut Row) -> Result<()>;
+/// Is given each row, and the index of the parameters that found it.
+pub type EachRow<'a> = &'a mut dyn FnMut(usize, &mut Row) -> Result<()>;
 
 /// Rows for a bulk write, as one run of values.
 pub type Cellwise<'a, 'v> = &'a mut dyn Iterator<Item = Value<'v>>;
 
 pub trait Connection: Send {
-    fn query(&mut self, sql: &str, params: &[Value], each: EachRow) -> Result<()>;
+    /// Runs a query once for each set of parameters.
+    fn query_each(&mut self, sql: &str, params: &[&[Value]], each: EachRow) -> Result<()>;
 
     /// May be put off until the next query or commit, which then reports its failure.
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<()>;
@@ -52,7 +55,7 @@ impl Db {
         mut read: impl FnMut(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        self.query(sql, params, &mut |row| read(row).map(|row| rows.push(row)))?;
+        self.query_each(sql, &[params], &mut |_, row| read(row).map(|row| rows.push(row)))?;
         Ok(rows)
     }
 

@@ -63,20 +63,20 @@ fn bind(statement: &mut Statement, index: usize, value: &Value) -> rusqlite::Res
 }
 
 impl Connection for Sqlite {
-    fn query(&mut self, sql: &str, params: &[Value], each: EachRow) -> Result<()> {
+    fn query_each(&mut self, sql: &str, params: &[&[Value]], each: EachRow) -> Result<()> {
         let mut statement = self.0.prepare_cached(sql)?;
-        for (index, value) in params.iter().enumerate() {
-            bind(&mut statement, index + 1, value)?;
-        }
-        let mut rows = statement.raw_query();
-        while let Some(row) = rows.next()? {
-            each(&mut Row::new(row))?;
+        for (index, params) in params.iter().enumerate() {
+            (1..).zip(*params).try_for_each(|(slot, value)| bind(&mut statement, slot, value))?;
+            let mut rows = statement.raw_query();
+            while let Some(row) = rows.next()? {
+                each(index, &mut Row::new(row))?;
+            }
         }
         Ok(())
     }
 
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<()> {
-        self.query(sql, params, &mut |_| Ok(()))
+        self.query_each(sql, &[params], &mut |_, _| Ok(()))
     }
 
     // `OR FAIL` spares SQLite a journal for each statement. Any failure rolls back the whole

@@ -30,17 +30,27 @@ pub fn read(db: &mut Db, refills: &[Refill], now: Timestamp) -> Result<Vec<Backl
              WHERE webhook = ?1 AND due_at > ?4 AND ?3 > 0 ORDER BY due_at, seq LIMIT 1
          ) AS later"
     );
-    let read_one = |refill: &Refill| {
+    let params = |refill: &Refill| {
         let deliveries = if refill.replays_only { 0 } else { refill.limit + 1 };
-        let params = values![refill.webhook, refill.limit + 1, deliveries, now];
-        let rows = db.all(&sql, &params, |row| {
+        values![refill.webhook, refill.limit + 1, deliveries, now]
+    };
+    let params: Vec<_> = refills.iter().map(params).collect();
+    let mut jobs = vec![Vec::new(); refills.len()];
+    db.query_each(
+        &sql,
+        &params.iter().map(|it| &it[..]).collect::<Vec<_>>(),
+        &mut |index, row| {
             let (delivery, replay) = (delivery::read(row)?, row.maybe()?);
             let due_at = delivery.progress.due_at.filter(|_| replay.is_none()).unwrap_or(now);
-            Ok((delivery.job(replay), due_at))
-        })?;
-        Ok(Backlog::of(rows, refill.limit, now))
-    };
-    refills.iter().map(read_one).collect()
+            jobs[index].push((delivery.job(replay), due_at));
+            Ok(())
+        },
+    )?;
+    Ok(jobs
+        .into_iter()
+        .zip(refills)
+        .map(|(jobs, refill)| Backlog::of(jobs, refill.limit, now))
+        .collect())
 }
 
 /// Skips from one webhook to the next in the index, so a long backlog costs one step.

@@ -64,7 +64,7 @@ impl Inbox {
         self.add(|state| {
             let has_room = state.publish_bytes < MAX_QUEUED_BYTES;
             if has_room {
-                state.publish_bytes += publish.weight();
+                state.publish_bytes += publish.weight;
                 state.work.publishes.push_back(publish);
             }
             has_room
@@ -103,7 +103,7 @@ impl Inbox {
         }
         let (mut publishes, mut bytes) = (VecDeque::new(), 0);
         while let Some(publish) = work.publishes.pop_front_if(|_| bytes < BATCH_BYTES) {
-            bytes += publish.weight();
+            bytes += publish.weight;
             publishes.push_back(publish);
         }
         *publish_bytes -= bytes;

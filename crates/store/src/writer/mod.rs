@@ -5,6 +5,7 @@
 //! order in which they happened.
 
 mod backlog;
+mod follow;
 pub mod inbox;
 pub mod publish;
 pub mod record;
@@ -22,6 +23,7 @@ use surehook_core::{
 use tokio::sync::mpsc;
 
 use self::{
+    follow::{POLL_INTERVAL, Position},
     publish::Publish,
     record::{Outcome, Recorded},
 };
@@ -43,6 +45,8 @@ pub enum Notice {
     Refilled(WebhookSeq, Backlog),
     /// These webhooks, or their work on disk, have changed.
     Changed(Vec<WebhookSeq>),
+    /// Everything after this notice was read after the scan of this version was asked for.
+    Scanned(u64),
 }
 
 /// A new delivery, with its event if that is at hand.
@@ -59,8 +63,7 @@ pub struct Writer {
     /// Results whose commit failed, and when to try them again.
     unrecorded: Vec<Outcome>,
     retry_at: Instant,
-    /// The store's head, if the catalog has yet to reach it.
-    behind: Option<Head>,
+    position: Position,
     last_write_failed: bool,
 }
 
@@ -70,54 +73,33 @@ impl Writer {
         shared: Arc<Shared>,
         notices: mpsc::UnboundedSender<Notice>,
     ) -> Result<Self> {
-        let version = Head::read(&mut *db)?.version;
-        Catalog::catch_up(&shared.catalog, &mut *db, &shared.cipher, version)?;
-        let _ = notices.send(Notice::Changed(backlog::webhooks_with_work(&mut *db)?));
+        let head = Head::read(&mut *db)?;
+        Catalog::catch_up(&shared.catalog, &mut *db, &shared.cipher, head.version)?;
         let (unrecorded, retry_at) = (Vec::new(), Instant::now());
-        Ok(Self {
-            db,
-            shared,
-            notices,
-            unrecorded,
-            retry_at,
-            behind: None,
-            last_write_failed: false,
-        })
+        let position = Position::at(head);
+        Ok(Self { db, shared, notices, unrecorded, retry_at, position, last_write_failed: false })
     }
 
     pub fn run(mut self) {
         while let Some(mut work) = self.shared.inbox.take(self.patience()) {
-            if let Some(head) = self.behind {
-                let _ = self.catch_up(head);
-            }
             if Instant::now() >= self.retry_at {
                 work.outcomes.append(&mut self.unrecorded);
             }
             self.commit_batch(work.outcomes, work.publishes.into());
             work.tasks.into_iter().for_each(|task| task(&mut self));
+            self.follow();
             self.refill(work.refills.make_contiguous());
         }
     }
 
     fn patience(&self) -> Duration {
-        let has_leftovers = !self.unrecorded.is_empty() || self.behind.is_some();
-        if has_leftovers { RETRY_PAUSE } else { Duration::from_secs(60) }
+        let has_leftovers = !self.unrecorded.is_empty() || self.position.is_behind;
+        if has_leftovers || self.shared.has_peers { POLL_INTERVAL } else { Duration::from_secs(60) }
     }
 
     fn notify(&self, notice: Notice) {
         // The dispatcher stops first at shutdown. All that it misses is on disk.
         let _ = self.notices.send(notice);
-    }
-
-    fn catch_up(&mut self, head: Head) -> Result<()> {
-        self.behind = Some(head);
-        let Shared { catalog, cipher, .. } = &*self.shared;
-        let changed = Catalog::catch_up(catalog, &mut *self.db, cipher, head.version)?;
-        self.behind = None;
-        if !changed.is_empty() {
-            self.notify(Notice::Changed(changed));
-        }
-        Ok(())
     }
 
     /// Commits what `work` does, unless it fails. The catalog shows the change on return.
@@ -139,6 +121,7 @@ impl Writer {
             self.note_write(committed.as_ref().err());
             committed?;
             // The change is stored whatever happens here, and catching up is tried again.
+            self.position.last_delivery = head.last_delivery;
             let _ = self.catch_up(head);
             Ok(value)
         })();
@@ -162,7 +145,10 @@ impl Writer {
     /// Proves that the store answers, and that it takes writes if the last one failed.
     pub fn check(&mut self) -> Result<()> {
         match self.last_write_failed {
-            true => self.transact(|tx| Ok(_ = tx.next_seq())),
+            true => self.transact(|tx| {
+                tx.next_seq();
+                Ok(())
+            }),
             false => Head::read(&mut *self.db).map(drop),
         }
     }

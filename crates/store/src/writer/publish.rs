@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::Queued;
 use crate::{
-    Result, Transaction, delivery,
+    Catalog, Result, Transaction, delivery,
     event_key::{EventKey, FirstUse, KeyField},
     head::next,
     sql::values,
@@ -72,7 +72,8 @@ pub struct Refusal {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RefusalReason {
-    UnknownSpace,
+    /// What the publisher checked no longer holds: another node has changed the catalog.
+    Outdated,
     UnknownWebhook(WebhookId),
     /// The key has been used for other content.
     KeyReused(KeyField),
@@ -80,17 +81,23 @@ pub enum RefusalReason {
 
 pub type Answer = std::result::Result<Vec<Receipt>, Refusal>;
 
+/// Checked again under the write lock, against the catalog as it then is.
+pub type Precondition = Box<dyn Fn(&Catalog) -> bool + Send>;
+
 /// One request: all of its events are stored, or none.
 pub struct Publish {
     pub publications: Vec<Publication>,
+    /// Roughly the memory and work that it takes.
+    pub weight: usize,
+    pub precondition: Precondition,
     pub reply: oneshot::Sender<Result<Answer>>,
 }
 
-impl Publish {
-    /// Roughly the memory held. The constant also bounds the number of small events.
-    pub fn weight(&self) -> usize {
-        self.publications.iter().map(|it| it.bytes() as usize + 1024).sum()
-    }
+/// The constants bound the number of small events, and of their deliveries.
+pub fn weigh(publications: &[Publication], catalog: &Catalog) -> usize {
+    let weight =
+        |it: &Publication| it.bytes() as usize + 768 + 256 * catalog.webhooks(Some(it.space)).len();
+    publications.iter().map(weight).sum()
 }
 
 /// The rows that a batch will add.
@@ -103,9 +110,12 @@ struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    fn add_request(&mut self, tx: &mut Transaction, publications: &'a [Publication]) -> Answer {
+    fn add_request(&mut self, tx: &mut Transaction, publish: &'a Publish) -> Answer {
+        if !(publish.precondition)(tx.catalog) {
+            return Err(Refusal { index: 0, reason: RefusalReason::Outdated });
+        }
         let before = (*tx.head, self.events.len(), self.keys.len(), self.deliveries.len());
-        let answer: Answer = (publications.iter().enumerate())
+        let answer: Answer = (publish.publications.iter().enumerate())
             .map(|(index, it)| self.add(tx, it).map_err(|reason| Refusal { index, reason }))
             .collect();
         if answer.is_err() {
@@ -123,7 +133,7 @@ impl<'a> Plan<'a> {
         publication: &'a Publication,
     ) -> std::result::Result<Receipt, RefusalReason> {
         let Publication { space, event, webhooks: chosen, keys, .. } = publication;
-        tx.catalog.space(*space).ok_or(RefusalReason::UnknownSpace)?;
+        tx.catalog.space(*space).ok_or(RefusalReason::Outdated)?;
         for (key, fingerprint) in keys {
             match self.known.get(key) {
                 Some(first) if first.fingerprint == *fingerprint => {
@@ -198,7 +208,7 @@ pub fn store(tx: &mut Transaction, publishes: &[Publish]) -> Result<(Vec<Answer>
     let keys = publishes.iter().flat_map(|it| &it.publications).flat_map(|it| &it.keys);
     let known = EventKey::find(tx.db, keys.map(|(key, _)| key))?;
     let mut plan = Plan { known, ..Plan::default() };
-    let answers = publishes.iter().map(|it| plan.add_request(tx, &it.publications)).collect();
+    let answers = publishes.iter().map(|it| plan.add_request(tx, it)).collect();
     plan.write(tx)?;
     let queued = (plan.deliveries.into_iter())
         .map(|(delivery, event)| Queued { job: delivery.job(None), event: Some(event.clone()) });

@@ -6,6 +6,7 @@ use surehook_core::{
     attempt::Attempt,
     delivery::Delivery,
     id::{AttemptId, DeliverySeq},
+    ownership::Epoch,
     scheduler::Job,
     time::Timestamp,
 };
@@ -13,7 +14,7 @@ use surehook_core::{
 use crate::{
     Result, Transaction, delivery,
     head::next,
-    sql::{Value, values},
+    sql::{Column, Value, values},
 };
 
 const COLUMNS: &str = "seq, id, delivery, number, space, webhook, trigger, sent_at, duration_ms, \
@@ -23,6 +24,8 @@ const COLUMNS: &str = "seq, id, delivery, number, space, webhook, trigger, sent_
 pub struct Outcome {
     pub job: Job,
     pub attempt: Attempt,
+    /// The epoch that the job started in, if the store has several nodes.
+    pub epoch: Option<Epoch>,
     /// A commit that seemed to fail may have gone through, and must not be applied twice.
     pub maybe_stored: bool,
 }
@@ -39,30 +42,48 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome]) -> Result<Vec<Recorded>
     if outcomes.is_empty() {
         return Ok(Vec::new());
     }
-    let seqs = Value::list(outcomes.iter().map(|it| it.job.delivery.0));
-    let deliveries = delivery::select(tx.db, "seq IN rarray(?1)", &[seqs])?;
-    let mut deliveries: BTreeMap<_, _> = deliveries.into_iter().map(|it| (it.seq, it)).collect();
-
-    let mut rows = Vec::with_capacity(outcomes.len());
-    for Outcome { job, attempt, maybe_stored } in outcomes {
-        let Some(Delivery { progress, .. }) = deliveries.get_mut(&job.delivery) else { continue };
+    let mut deliveries = load_unless_fenced(tx, outcomes)?;
+    let (mut rows, mut replays) = (Vec::with_capacity(outcomes.len()), Vec::new());
+    let newest_epoch = outcomes.iter().map(|it| it.epoch).max().flatten();
+    for Outcome { job, attempt, epoch, maybe_stored } in outcomes {
+        let delivery = deliveries.get_mut(&job.delivery).filter(|_| *epoch == newest_epoch);
+        let Some(Delivery { progress, .. }) = delivery else { continue };
         if !(*maybe_stored && is_stored(tx, &attempt.id)?) {
             let webhook = tx.catalog.webhook(job.webhook).map(|webhook| &**webhook);
             progress.record(attempt, job.generation, webhook, fastrand::f64());
             let seq = next(&mut tx.head.last_attempt);
             rows.push(row(seq, attempt, Some(job.delivery), progress.attempt_count, None));
+            replays.extend(job.replay.map(|it| it.0));
         }
     }
     tx.db.insert("attempts", COLUMNS, rows)?;
     delivery::save_progress(tx.db, deliveries.values())?;
-
-    let replays: Vec<_> = outcomes.iter().filter_map(|it| Some(it.job.replay?.0)).collect();
     if !replays.is_empty() {
         let sql = "DELETE FROM replay_requests WHERE seq IN rarray(?1)";
         tx.db.execute(sql, &[Value::List(replays)])?;
     }
-    let due_at = |job: &Job| deliveries.get(&job.delivery)?.progress.due_at;
-    Ok(outcomes.iter().map(|it| Recorded { job: it.job, due_at: due_at(&it.job) }).collect())
+    // A result that was not taken leaves its work on disk, so the lane must look again.
+    let recorded = |Outcome { job, epoch, .. }: &Outcome| {
+        let delivery = deliveries.get(&job.delivery).filter(|_| *epoch == newest_epoch);
+        Recorded { job: *job, due_at: delivery.map_or(Some(tx.now), |it| it.progress.due_at) }
+    };
+    Ok(outcomes.iter().map(recorded).collect())
+}
+
+/// The fence: finds nothing if the node's newest epoch has ended. Its older ones have by then.
+fn load_unless_fenced(
+    tx: &mut Transaction,
+    outcomes: &[Outcome],
+) -> Result<BTreeMap<DeliverySeq, Delivery>> {
+    let seqs = Value::list(outcomes.iter().map(|it| it.job.delivery.0));
+    let deliveries = match outcomes.iter().filter_map(|it| it.epoch).max() {
+        Some(Epoch(epoch)) => {
+            let clause = "seq IN rarray(?1) AND EXISTS (SELECT 1 FROM nodes WHERE epoch = ?2)";
+            delivery::select(tx.db, clause, &[seqs, epoch.into_value()])?
+        }
+        None => delivery::select(tx.db, "seq IN rarray(?1)", &[seqs])?,
+    };
+    Ok(deliveries.into_iter().map(|it| (it.seq, it)).collect())
 }
 
 fn is_stored(tx: &mut Transaction, id: &AttemptId) -> Result<bool> {

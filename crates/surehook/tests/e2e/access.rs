@@ -89,6 +89,7 @@ async fn filters_do_not_reach_into_another_space() {
             "{path}"
         );
     }
+    server.delete("webhooks/hook?space=default").await.expect(404);
     assert_eq!(each(&outsider.list("spaces").await, "id"), json!(["default"]));
 }
 

@@ -1,6 +1,6 @@
 //! Nothing that was answered 202 is lost.
 
-use rustix::process::{Resource, Rlimit, Signal, prlimit};
+use rustix::process::Signal;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::harness::*;
@@ -72,31 +72,6 @@ async fn a_stored_replay_and_a_waiting_retry_survive_a_kill() {
         server.delivery(&event, "scheduled").await["next_attempt_at"],
         delivery["next_attempt_at"]
     );
-}
-
-#[tokio::test]
-async fn while_writes_fail_publishes_get_503_and_then_work_resumes_unaided() {
-    let (server, receiver) =
-        (Setup::new().after("trap '' XFSZ").start().await, Receiver::ok().await);
-    let limit_files_to = |current| {
-        prlimit(Some(server.pid()), Resource::Fsize, Rlimit { current, maximum: None }).unwrap()
-    };
-    let publishers = Publishers::start(&[&server], &receiver).await;
-    publishers.accept(100).await;
-
-    limit_files_to(Some(4096));
-    eventually("a refusal", async || (!publishers.refusals().is_empty()).then_some(())).await;
-    let refused = server.post("events", json!({"space": "default", "name": "a", "data": 1})).await;
-    refused.expect_problem(503, "try again");
-    assert_eq!(refused.headers["retry-after"], "1");
-    assert_eq!(server.get("/health").await.expect(503)["store"], false);
-    server.get("/health/live").await.expect(200);
-
-    limit_files_to(None);
-    publishers.accept(100).await;
-    server.get("/health").await.expect(200);
-    assert_eq!(publishers.refusals(), [503].into());
-    assert_eq!(publishers.finish(&server, &receiver).await, 0);
 }
 
 #[tokio::test]

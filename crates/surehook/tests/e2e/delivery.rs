@@ -1,5 +1,7 @@
 //! What a receiver gets, and what the log says of it.
 
+use futures_util::future::join_all;
+
 use crate::harness::*;
 
 #[tokio::test]
@@ -159,4 +161,35 @@ async fn a_backlog_behind_a_hung_receiver_does_not_hold_up_a_healthy_one() {
         "it overtook the whole backlog, of which {} had started",
         hung.count()
     );
+}
+
+#[tokio::test]
+async fn large_events_and_tests_that_hang_leave_room_for_others() {
+    let server = Server::start().await;
+    let (hung, healthy) = (Receiver::new(|_| Answer::Never).await, Receiver::ok().await);
+    for number in 0..70 {
+        server
+            .add_webhook(
+                &hung.url,
+                json!({"id": format!("hung-{number}"), "events": ["big"], "timeout": "60s"}),
+            )
+            .await;
+    }
+    server.add_webhook(&healthy.url, json!({"events": ["small"]})).await;
+    server.publish(json!({"name": "big", "data": "x".repeat(1_000_000)})).await;
+    server.delivery(&server.publish(json!({"name": "small"})).await, "success").await;
+
+    server.add_space("other").await;
+    let (_, path) = server.add_webhook(&healthy.url, json!({"space": "other"})).await;
+    let hung_tests = join_all((0..70).map(|_| server.post("webhooks/hung-0/test", "")));
+    let other_test = async {
+        let tests_sent =
+            || hung.requests().iter().filter(|it| it.header("webhook-test").is_some()).count();
+        eventually("tests to hang", async || (tests_sent() == 4).then_some(())).await;
+        server.post(&format!("{path}/test"), "").await.expect(200);
+    };
+    tokio::select! {
+        _ = hung_tests => panic!("the hung tests ended first"),
+        () = other_test => assert!(server.list("webhook-logs?status=failed").await.is_empty()),
+    }
 }

@@ -44,7 +44,20 @@ async fn mistakes_are_named() {
         ("events", event(json!({"payload": 1})).to_string(), 422, "unknown field `payload`"),
         ("events", r#"{"name": "a", "data": {"x": }}"#.into(), 400, "not valid JSON in data"),
         ("events", "[]".into(), 400, "JSON object"),
+        ("events", event(json!({"id": format!("wke-{:032}", 1)})).to_string(), 422, "generated id"),
         ("webhooks", "{}".into(), 422, "url: is required"),
+        (
+            "webhooks",
+            json!({"url": format!("https://{}.test/", "漢".repeat(600))}).to_string(),
+            422,
+            "too long for DNS",
+        ),
+        (
+            "webhooks",
+            webhook(json!({"headers": "X-Key: s3cret"})).to_string(),
+            422,
+            "values, not a string",
+        ),
         ("webhooks", json!({"url": "shop.test/hook"}).to_string(), 422, "url: must be a URL"),
         ("webhooks", webhook(json!({"retries": 3})).to_string(), 422, "unknown field `retries`"),
         (
@@ -76,6 +89,7 @@ async fn mistakes_are_named() {
         .expect_problem(422, "pending, scheduled, success, failed");
     server.get("events?limit=0").await.expect_problem(422, "limit");
     server.get("events?cursor=7").await.expect_problem(422, "cursor");
+    server.delete("webhooks/a?dry_run=true").await.expect_problem(422, "unknown field `dry_run`");
     server.get("nothing").await.expect_problem(404, "route");
     server.delete("events").await.expect_problem(405, "method");
 }

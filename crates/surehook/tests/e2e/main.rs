@@ -1,19 +1,26 @@
-//! The real binary, driven over HTTP as its users drive it. Every peer is a mock on loopback.
+//! The real binary, driven over HTTP as its users drive it. Every peer is on loopback.
+//!
+//! With `SUREHOOK_TEST_STORE=postgres` the same stories run on PostgreSQL. Those in `cluster`,
+//! `postgres` and `embedded` choose their own store.
 
 mod harness;
 
 mod access;
+mod cluster;
 mod connections;
 mod crashes;
 mod delivery;
+mod embedded;
 mod input;
 mod labels;
 mod lists;
+mod postgres;
 mod publishing;
 mod responses;
 mod retries;
 mod signatures;
 mod starting;
+mod store;
 mod tls;
 mod urls;
 mod webhooks;

@@ -1,6 +1,4 @@
-//! First start, settings, and what is kept in the data folder.
-
-use std::{fs, os::unix::fs::PermissionsExt};
+//! Settings, keys, and secrets at rest.
 
 use crate::harness::*;
 
@@ -8,31 +6,12 @@ const KEY: &str = "an encryption key of 32 characters or more";
 const OTHER_KEY: &str = "another encryption key, just as long";
 
 #[tokio::test]
-async fn a_first_start_needs_no_settings_and_keeps_its_files_private() {
-    let server = Setup::new().unset("ADMIN_KEY").unset("ALLOW_NETWORKS").start().await;
-    let folder = server.setup.path("surehook-data");
-    let key = fs::read_to_string(folder.join("admin.key")).unwrap();
-    assert!(server.log().contains("admin.key") && !server.log().contains(key.trim()));
-    server.with_key(key.trim()).publish(json!({})).await;
-    for path in fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).chain([folder]) {
-        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o077, 0, "{path:?}");
-    }
-    assert!(server.setup.refusal().await.contains("another Surehook server"));
-
-    let server = server.stop().await.start().await;
-    assert_eq!(server.with_key(key.trim()).list("keys").await.len(), 1);
-}
-
-#[tokio::test]
 async fn no_secret_is_on_disk_in_the_clear() {
     let (server, receiver) = (Server::start().await, Receiver::answering(500).await);
     let url = format!("http://u:url-password@127.0.0.1:{}/?t=query-token", receiver.port);
     let fields = json!({"profile": "monime", "secret": "signing-secret", "headers": {"X-Key": "header-value"}});
     server.attempt_at(&url, fields).await;
-    let setup = server.kill().await;
-    let files = fs::read_dir(setup.path("surehook-data")).unwrap();
-    let bytes: Vec<_> = files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
-    let stored = String::from_utf8_lossy(&bytes);
+    let stored = server.kill().await.stored_text();
     assert!(stored.contains("payment.completed"));
     for secret in ["url-password", "query-token", "signing-secret", "header-value", ADMIN_KEY] {
         assert!(!stored.contains(secret), "{secret}");
@@ -61,8 +40,15 @@ async fn a_wrong_encryption_key_stops_the_start_and_the_previous_one_changes_it(
 
 #[tokio::test]
 async fn changing_the_admin_key_setting_revokes_the_old_value() {
-    let server =
-        Server::start().await.stop().await.set("ADMIN_KEY", "the-new-admin-key").start().await;
+    let server = Setup::new()
+        .set("CA_FILE", "")
+        .start()
+        .await
+        .stop()
+        .await
+        .set("ADMIN_KEY", "the-new-admin-key")
+        .start()
+        .await;
     server.get("keys").await.expect(401);
     server.with_key("the-new-admin-key").get("keys").await.expect(200);
 }

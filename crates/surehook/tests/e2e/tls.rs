@@ -15,9 +15,9 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::{harness::*, labels::assert_diagnosis};
 
-type Authority = CertifiedIssuer<'static, KeyPair>;
+pub type Authority = CertifiedIssuer<'static, KeyPair>;
 
-fn authority(name: &str, parent: Option<&Authority>) -> Authority {
+pub fn authority(name: &str, parent: Option<&Authority>) -> Authority {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -28,7 +28,7 @@ fn authority(name: &str, parent: Option<&Authority>) -> Authority {
     }
 }
 
-fn for_host(host: &str) -> CertificateParams {
+pub fn for_host(host: &str) -> CertificateParams {
     CertificateParams::new([host.to_owned()]).unwrap()
 }
 

@@ -69,3 +69,16 @@ async fn by_default_nothing_connects_to_loopback() {
     }
     assert_eq!(receiver.connections(), 0);
 }
+
+#[tokio::test]
+async fn secrets_that_a_receiver_echoes_are_masked_even_when_cut_off() {
+    let server = Server::start().await;
+    let echo = format!("bad token-12345, want signing-secret{}token-12345", " ".repeat(466));
+    let receiver = Receiver::new(move |_| Answer::with(401, "", echo.as_bytes())).await;
+    let fields = json!({"profile": "monime", "secret": "signing-secret", "headers": {"Authorization": "Bearer token-12345"}});
+    let attempt = server.attempt_at(&receiver.url, fields).await;
+    assert_eq!(
+        text(&attempt["response"]).split_whitespace().collect::<Vec<_>>(),
+        ["bad", "***,", "want", "***", "***"]
+    );
+}

@@ -52,9 +52,12 @@ async fn an_import_with_its_own_ids_can_be_run_again() {
     let webhook = json!({"id": "legacy-7", "url": URL});
     server.post("webhooks", &webhook).await.expect(201);
     server.post("webhooks", &webhook).await.expect_problem(409, "legacy-7");
+    server.publish(json!({})).await;
     server.delete("webhooks/legacy-7").await.expect(204);
     server.get("webhooks/legacy-7").await.expect_problem(404, "legacy-7");
     server.post("webhooks", &webhook).await.expect(201);
+    server.publish(json!({})).await;
+    assert_eq!(server.list("deliveries?webhook=legacy-7").await.len(), 2);
 }
 
 #[tokio::test]
@@ -103,10 +106,9 @@ async fn masked_values_sent_back_from_a_list_keep_their_secrets() {
     let patched =
         server.patch(&path, json!({"url": listed["url"], "headers": listed["headers"]})).await;
     assert_has(&patched.expect(200), json!({"url": url, "headers": headers}));
-    server
-        .patch(&path, json!({"url": "https://shop.test/new?token=***"}))
-        .await
-        .expect_problem(422, "mask");
+    for url in ["https://shop.test/new?token=***", "https://***@shop.test/new"] {
+        server.patch(&path, json!({"url": url})).await.expect_problem(422, "mask");
+    }
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod api;
 mod dns;
 mod load;
+mod postgres;
 mod receiver;
 mod server;
 
@@ -14,6 +15,7 @@ pub use self::{
     api::{Api, Reply},
     dns::Dns,
     load::Publishers,
+    postgres::Postgres,
     receiver::{Answer, Gate, Received, Receiver, closed_port},
     server::{ADMIN_KEY, Server, Setup},
 };

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{Api, closed_port, eventually};
+use super::{Api, Postgres, closed_port, eventually};
 
 pub const ADMIN_KEY: &str = "admin-key-for-tests";
 
@@ -20,14 +20,29 @@ pub const ADMIN_KEY: &str = "admin-key-for-tests";
 #[derive(Clone)]
 pub struct Setup {
     folder: Arc<TempDir>,
+    postgres: Option<Arc<Postgres>>,
     settings: BTreeMap<String, String>,
     shell_setup: String,
 }
 
 impl Setup {
+    /// On the store that this run of the suite is for.
     pub fn new() -> Self {
+        match std::env::var("SUREHOOK_TEST_STORE").as_deref() {
+            Ok("postgres") => Self::on(&Postgres::start()),
+            _ => Self::embedded(),
+        }
+    }
+
+    pub fn on(postgres: &Arc<Postgres>) -> Self {
+        Self { postgres: Some(postgres.clone()), ..Self::embedded() }
+            .set("DATABASE_URL", postgres.url())
+            .set("ENCRYPTION_KEY", "the encryption key that the tests use")
+    }
+
+    pub fn embedded() -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
-        Self { folder, settings: BTreeMap::new(), shell_setup: String::new() }
+        Self { folder, postgres: None, settings: BTreeMap::new(), shell_setup: String::new() }
             .set("LISTEN", "127.0.0.1:0")
             .set("ADMIN_KEY", ADMIN_KEY)
             .set("ALLOW_NETWORKS", "127.0.0.0/8, ::1")
@@ -61,6 +76,28 @@ impl Setup {
         self.folder.path().join(name)
     }
 
+    /// Runs a statement on the store, behind the server's back.
+    pub fn sql(&self, statement: &str) {
+        match &self.postgres {
+            Some(postgres) => drop(postgres.sql(statement)),
+            None => {
+                let database = rusqlite::Connection::open(self.path("surehook-data/surehook.db"));
+                database.unwrap().execute_batch(statement).unwrap();
+            }
+        }
+    }
+
+    /// Everything that the store holds, as text.
+    pub fn stored_text(&self) -> String {
+        let folder = match &self.postgres {
+            Some(postgres) => postgres.log_folder(),
+            None => self.path("surehook-data"),
+        };
+        let files =
+            std::fs::read_dir(folder).unwrap().flat_map(|it| std::fs::read(it.unwrap().path()));
+        String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into()
+    }
+
     pub async fn start(&self) -> Server {
         self.try_start().await.unwrap_or_else(|log| panic!("the server did not start: {log}"))
     }
@@ -70,7 +107,7 @@ impl Setup {
         self.try_start().await.err().expect("the server started")
     }
 
-    async fn try_start(&self) -> Result<Server, String> {
+    pub async fn try_start(&self) -> Result<Server, String> {
         let log_path = self.path(&format!("{}.log", fastrand::u64(..)));
         let log = std::fs::File::create(&log_path).unwrap();
         let mut process = Command::new("sh")

@@ -1,0 +1,70 @@
+//! Where the database is, from its URL.
+
+use tokio_postgres::{Client, Config, config::SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::tls::{self, Check};
+use crate::{Error, Result};
+
+pub struct Endpoint {
+    config: Config,
+    tls: MakeRustlsConnect,
+}
+
+impl Endpoint {
+    /// `sslmode` and `sslrootcert` mean what they mean to libpq. The driver knows the rest.
+    pub fn parse(url: &str) -> Result<Self> {
+        let bad = |reason: String| Error::Setting(format!("SUREHOOK_DATABASE_URL: {reason}"));
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err(bad(
+                "must start with postgres://; leave it unset for the embedded store".into()
+            ));
+        }
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        let option = |wanted| {
+            let mut options = form_urlencoded::parse(query.as_bytes());
+            options.find(|(name, _)| name == wanted).map(|(_, value)| value)
+        };
+        let is_ours =
+            |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
+        let others: Vec<_> =
+            query.split('&').filter(|pair| !is_ours(pair) && !pair.is_empty()).collect();
+        let mut config: Config =
+            format!("{base}?{}", others.join("&")).parse().map_err(|error| {
+                bad(std::error::Error::source(&error)
+                    .map_or("is not valid".into(), ToString::to_string))
+            })?;
+
+        let roots = option("sslrootcert");
+        let (mode, check) =
+            match (option("sslmode").map(|it| it.to_lowercase()).as_deref(), roots.as_deref()) {
+                (Some("verify-full"), _) | (None, Some("system")) => {
+                    (SslMode::Require, Check::IssuerAndName)
+                }
+                (Some("verify-ca"), _) | (Some("require"), Some(_)) => {
+                    (SslMode::Require, Check::Issuer)
+                }
+                (Some("require"), None) => (SslMode::Require, Check::Nothing),
+                (None | Some("allow" | "prefer"), _) => (SslMode::Prefer, Check::Nothing),
+                (Some("disable"), _) => (SslMode::Disable, Check::Nothing),
+                _ => {
+                    return Err(bad(
+                        "sslmode must be disable, prefer, require, verify-ca or verify-full".into(),
+                    ));
+                }
+            };
+        config.ssl_mode(mode);
+        if config.get_application_name().is_none() {
+            config.application_name("surehook");
+        }
+        let tls = tls::config(check, roots.as_deref())
+            .map_err(|error| bad(format!("sslrootcert: {error}")))?;
+        Ok(Self { config, tls: MakeRustlsConnect::new(tls) })
+    }
+
+    pub(super) async fn connect(&self) -> Result<Client> {
+        let (client, connection) = self.config.connect(self.tls.clone()).await?;
+        tokio::spawn(connection);
+        Ok(client)
+    }
+}
