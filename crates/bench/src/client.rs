@@ -62,7 +62,12 @@ impl Client {
         self.json(Method::GET, path, String::new()).await
     }
 
-    async fn json(&mut self, method: Method, path: &str, body: String) -> anyhow::Result<Value> {
+    pub async fn json(
+        &mut self,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> anyhow::Result<Value> {
         let (status, reply) = self.send(method, path, None, body).await?;
         ensure!(
             status.is_success(),

@@ -18,6 +18,8 @@ struct Book {
     latencies: Vec<Duration>,
     accepted: usize,
     last_arrival: Duration,
+    /// Set while the receiver is down: how many requests it has turned away.
+    turned_away: Option<usize>,
 }
 
 struct Entry {
@@ -67,7 +69,26 @@ impl Ledger {
         }
     }
 
-    pub fn delivered(&self) -> usize {
+    /// Returns how many requests were turned away since the last call.
+    pub fn set_down(&self, is_down: bool) -> usize {
+        std::mem::replace(&mut self.book.lock().turned_away, is_down.then_some(0)).unwrap_or(0)
+    }
+
+    pub fn turn_away(&self) -> bool {
+        self.book.lock().turned_away.as_mut().map(|count| *count += 1).is_some()
+    }
+
+    /// Waits for the next new arrival, and returns how long that took.
+    pub async fn next_arrival(&self) -> anyhow::Result<Duration> {
+        let (delivered, started) = (self.delivered(), Instant::now());
+        while self.delivered() == delivered {
+            anyhow::ensure!(started.elapsed().as_secs() < 90, "delivery did not resume");
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(started.elapsed())
+    }
+
+    fn delivered(&self) -> usize {
         self.book.lock().latencies.len()
     }
 

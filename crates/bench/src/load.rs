@@ -1,6 +1,9 @@
 //! Publishes a workload, and reports what came of it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use hyper::Method;
 use tokio::{task::JoinSet, time::Instant};
@@ -44,7 +47,8 @@ impl Customers {
             .collect();
         let (mut client, mut spaces) = (system.client().await?, Vec::new());
         for number in 0..workload.spaces {
-            spaces.push(system.add_space(&mut client, &format!("customer-{number}"), &urls).await?);
+            let name = format!("{}-{number}", workload.name);
+            spaces.push(system.add_space(&mut client, &name, &urls, workload.ordered).await?);
         }
         Ok(Self { ledger, spaces, _receiver: receiver })
     }
@@ -65,6 +69,7 @@ pub async fn measure(
     time: Duration,
 ) -> anyhow::Result<Measured> {
     let customers = Customers::set_up(system, workload).await?;
+    let since = SystemTime::now().into();
     customers.publish(system, workload, Until::Elapsed(time)).await?;
     let tally = customers.ledger.settle().await;
     tokio::time::sleep(workload.receiver_delay).await;
@@ -72,7 +77,7 @@ pub async fn measure(
         kind: system.kind,
         rate: tally.delivered as f64 / tally.elapsed.as_secs_f64(),
         megabytes: system.peak_megabytes(),
-        logged: system.logged_attempts().await?,
+        logged: system.logged_attempts(since).await?,
         tally,
     })
 }
@@ -161,11 +166,14 @@ impl Publisher {
     }
 
     fn event(&self, space: &str, number: usize) -> String {
-        let object = match self.workload.keyed {
-            true => {
-                format!(r#""object":{{"id":"pay-{:016x}","type":"payment"}},"#, fastrand::u64(..))
+        let object = match self.workload.objects {
+            0 => String::new(),
+            count => {
+                format!(
+                    r#""object":{{"id":"pay-{:016x}","type":"payment"}},"#,
+                    fastrand::u64(..count)
+                )
             }
-            false => String::new(),
         };
         format!(
             r#"{{"space":"{space}","name":"payment.completed",{object}"data":{}}}"#,

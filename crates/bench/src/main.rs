@@ -6,6 +6,7 @@ mod isolation;
 mod ledger;
 mod load;
 mod node;
+mod outage;
 mod receiver;
 mod relay;
 mod restart;
@@ -67,7 +68,7 @@ fn scenario_names() -> Vec<&'static str> {
     WORKLOADS
         .iter()
         .map(|workload| workload.name)
-        .chain(["isolation", "restart", "takeover"])
+        .chain(["isolation", "restart", "takeover", "outage", "blocked", "recover"])
         .collect()
 }
 
@@ -79,11 +80,20 @@ async fn main() -> anyhow::Result<()> {
         return relay::run().await;
     }
     for scenario in &options.scenarios {
-        match WORKLOADS.iter().find(|workload| workload.name == scenario) {
-            Some(workload) => compare(&options, workload).await?,
-            None if scenario == "restart" => restart::run(&options).await?,
-            None if scenario == "takeover" => restart::takeover(&options).await?,
-            None => isolation::run(&options).await?,
+        match scenario.as_str() {
+            "isolation" => isolation::run(&options).await?,
+            "restart" => restart::run(&options).await?,
+            "takeover" => restart::takeover(&options).await?,
+            "outage" => outage::run(&options).await?,
+            "blocked" => outage::blocked(&options).await?,
+            "recover" => outage::recover(&options).await?,
+            name => {
+                compare(
+                    &options,
+                    WORKLOADS.iter().find(|it| it.name == name).expect("checked by clap"),
+                )
+                .await?
+            }
         }
     }
     Ok(())

@@ -5,7 +5,9 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::Context;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty};
-use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    Request, Response, StatusCode, body::Incoming, server::conn::http1, service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpSocket, task::JoinSet};
 
@@ -48,6 +50,11 @@ async fn receive(
     let body = request.into_body().collect().await?.to_bytes();
     let start = str::from_utf8(&body[..body.len().min(512)])?;
     let (_, rest) = start.split_once(MARKER).context("no marker")?;
+    if ledger.turn_away() {
+        let mut response = Response::new(Empty::new());
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+        return Ok(response);
+    }
     ledger.arrived(rest.split('"').next().unwrap_or_default().parse()?, webhook);
     if !delay.is_zero() {
         tokio::time::sleep(delay).await;

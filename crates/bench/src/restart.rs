@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use crate::{
     Options,
@@ -29,13 +29,9 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         // Lets the receiver read what the dead process had already sent.
         sleep(Duration::from_millis(50)).await;
 
-        let (delivered, started) = (customers.ledger.delivered(), Instant::now());
-        system.start_again().await?;
-        while customers.ledger.delivered() == delivered {
-            ensure!(started.elapsed().as_secs() < 30, "delivery did not resume");
-            sleep(Duration::from_millis(1)).await;
-        }
-        slowest = slowest.max(started.elapsed());
+        let (waited, ()) =
+            tokio::try_join!(biased; customers.ledger.next_arrival(), system.start_again())?;
+        slowest = slowest.max(waited);
     }
     let tally = customers.ledger.settle().await;
     println!(

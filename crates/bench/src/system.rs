@@ -3,7 +3,8 @@
 use std::{env, net::SocketAddr};
 
 use anyhow::Context;
-use serde_json::json;
+use serde_json::{Value, json};
+use surehook_core::time::Timestamp;
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -108,18 +109,27 @@ impl System {
         client: &mut Client,
         name: &str,
         urls: &[String],
+        ordered: bool,
     ) -> anyhow::Result<String> {
         let space = match self.kind {
             Kind::Svix => client.post("/api/v1/app", json!({"name": name})).await?,
             _ => client.post("/api/v1/spaces", json!({"id": name})).await?,
         };
         let id = space["id"].as_str().context("the new space has no id")?;
+        let ordering = if ordered { "object" } else { "none" };
         for url in urls {
             match self.kind {
                 Kind::Svix => {
                     client.post(&format!("/api/v1/app/{id}/endpoint"), json!({"url": url})).await?
                 }
-                _ => client.post("/api/v1/webhooks", json!({"space": id, "url": url})).await?,
+                _ => {
+                    client
+                        .post(
+                            "/api/v1/webhooks",
+                            json!({"space": id, "url": url, "ordering": ordering}),
+                        )
+                        .await?
+                }
             };
         }
         Ok(id.into())
@@ -130,19 +140,23 @@ impl System {
         self.nodes.first().and(self.nodes.iter().map(Node::peak_megabytes).sum())
     }
 
-    /// Counts the rows of Surehook's log by paging through it.
-    pub async fn logged_attempts(&self) -> anyhow::Result<Option<usize>> {
+    pub async fn logged_attempts(&self, since: Timestamp) -> anyhow::Result<Option<usize>> {
         if self.kind != Kind::Surehook {
             return Ok(None);
         }
+        self.count(&format!("webhook-logs?from={since}"), |_| true).await.map(Some)
+    }
+
+    /// Counts the items of a list that are `chosen`, by paging through it.
+    pub async fn count(&self, list: &str, chosen: fn(&Value) -> bool) -> anyhow::Result<usize> {
         let (mut client, mut cursor, mut count) = (self.client().await?, String::new(), 0);
         loop {
-            let page =
-                client.get(&format!("/api/v1/webhook-logs?limit=1000&cursor={cursor}")).await?;
-            count += page["items"].as_array().map_or(0, Vec::len);
+            let page = client.get(&format!("/api/v1/{list}&limit=1000&cursor={cursor}")).await?;
+            count +=
+                page["items"].as_array().into_iter().flatten().filter(|item| chosen(item)).count();
             match page["next_cursor"].as_str() {
                 Some(next) => cursor = next.into(),
-                None => return Ok(Some(count)),
+                None => return Ok(count),
             }
         }
     }

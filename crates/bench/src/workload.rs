@@ -15,8 +15,11 @@ pub struct Workload {
     /// Events a second, or as many as are accepted.
     pub rate: Option<u32>,
     pub receiver_delay: Duration,
-    /// Give each event a random idempotency key and object id.
+    /// Give each event a random idempotency key.
     pub keyed: bool,
+    /// Each event is about one of this many objects, or none.
+    pub objects: u64,
+    pub ordered: bool,
 }
 
 pub const STANDARD: Workload = Workload {
@@ -30,6 +33,8 @@ pub const STANDARD: Workload = Workload {
     rate: None,
     receiver_delay: Duration::ZERO,
     keyed: false,
+    objects: 0,
+    ordered: false,
 };
 
 pub const LATENCY: Workload = Workload {
@@ -43,6 +48,13 @@ pub const LATENCY: Workload = Workload {
 pub const WORKLOADS: &[Workload] = &[
     STANDARD,
     LATENCY,
+    Workload {
+        name: "ordered",
+        summary: "ordering by object, with 100 objects a space",
+        objects: 100,
+        ordered: true,
+        ..STANDARD
+    },
     Workload { name: "one-space", summary: "a single space and webhook", spaces: 1, ..STANDARD },
     Workload {
         name: "fan-out",
@@ -69,6 +81,7 @@ pub const WORKLOADS: &[Workload] = &[
         summary: "10,000 spaces, a random idempotency key and object id on each event",
         spaces: 10_000,
         keyed: true,
+        objects: u64::MAX,
         ..STANDARD
     },
 ];

@@ -158,7 +158,7 @@ impl Attempt {
 
     /// Whether the receiver as a whole seems to be in trouble, rather than this one event.
     pub fn met_overload(&self) -> bool {
-        !self.succeeded() && matches!(self.status_code, None | Some(429 | 502..=504))
+        !self.succeeded() && is_overload(self.status_code)
     }
 
     /// How long the receiver asked to be left alone.
@@ -168,6 +168,10 @@ impl Attempt {
             .and_then(|diagnosis| diagnosis.response_headers.get("retry-after"));
         asked.and_then(|text| parse_retry_after(text.trim(), self.ended_at())).unwrap_or_default()
     }
+}
+
+pub(crate) fn is_overload(status_code: Option<u16>) -> bool {
+    matches!(status_code, None | Some(429 | 502..=504))
 }
 
 fn parse_retry_after(text: &str, now: Timestamp) -> Option<Duration> {

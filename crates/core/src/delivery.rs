@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use crate::{
-    attempt::{Attempt, Trigger},
+    attempt::{Attempt, Trigger, is_overload},
     diagnosis::ErrorLabel,
     event::BodyFormat,
+    health::HealthState,
     id::{DeliveryId, DeliverySeq, EventSeq, ReplaySeq, SpaceSeq, WebhookSeq},
     policy::Policy,
     scheduler::Job,
+    text::Line,
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
 };
@@ -35,6 +37,18 @@ words! {
     }
 }
 
+words! {
+    /// Why an open delivery is not being sent. Waiting uses up no retry.
+    pub enum WaitingFor {
+        RetryDelay = "retry_delay",
+        ReceiverDown = "receiver_down",
+        RateLimit = "rate_limit",
+        Concurrency = "concurrency",
+        EarlierEvent = "earlier_event",
+        Paused = "paused",
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Delivery {
     pub seq: DeliverySeq,
@@ -49,6 +63,50 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// A delivery that is due at once, and stands outside any order.
+    pub fn new(
+        seq: DeliverySeq,
+        event: EventSeq,
+        bytes: u32,
+        webhook: &Webhook,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            seq,
+            id: DeliveryId::generate(now),
+            event,
+            space: webhook.space,
+            webhook: webhook.seq,
+            body: webhook.policy.body,
+            bytes,
+            created_at: now,
+            progress: Progress::new(&webhook.policy, now),
+        }
+    }
+
+    /// `is_sending` is whether its attempt is under way.
+    pub fn waiting_for(
+        &self,
+        webhook: &Webhook,
+        is_sending: bool,
+        now: Timestamp,
+    ) -> Option<WaitingFor> {
+        let due_at = self.progress.due_at.filter(|_| !is_sending)?;
+        let reasons = [
+            (webhook.status == WebhookStatus::Paused, WaitingFor::Paused),
+            (self.progress.is_blocked(), WaitingFor::EarlierEvent),
+            (due_at > now, WaitingFor::RetryDelay),
+            (webhook.health.state == HealthState::Down, WaitingFor::ReceiverDown),
+            (webhook.policy.rate_limit.is_some(), WaitingFor::RateLimit),
+        ];
+        Some(
+            reasons
+                .into_iter()
+                .find(|(holds, _)| *holds)
+                .map_or(WaitingFor::Concurrency, |it| it.1),
+        )
+    }
+
     /// The next automatic attempt, or the one that `replay` asks for.
     pub fn job(&self, replay: Option<ReplaySeq>) -> Job {
         Job {
@@ -58,7 +116,9 @@ impl Delivery {
             event: self.event,
             trigger: match (replay, self.progress.state) {
                 (Some(_), _) => Trigger::Replay,
-                (None, DeliveryState::Pending) => Trigger::First,
+                (None, DeliveryState::Pending) if self.progress.generation == 0 => Trigger::First,
+                // It has been reopened.
+                (None, DeliveryState::Pending) => Trigger::Replay,
                 (None, _) => Trigger::Retry,
             },
             body: self.body,
@@ -78,15 +138,18 @@ pub struct Progress {
     pub attempt_count: u32,
     /// The attempts that the schedule has paid for: the first, and then retries.
     pub tries: u32,
-    /// Rises when the delivery ends, so that a failure that was in flight then changes nothing.
+    /// Rises on ending and reopening, so that a failure that was in flight then changes nothing.
     pub generation: u32,
-    /// When the next automatic attempt may start. Set exactly while the delivery is open.
+    /// When the next automatic attempt may start. Set exactly while the delivery is open, and
+    /// `NEVER` while it waits for an earlier event.
     pub due_at: Option<Timestamp>,
     pub window_ends_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     /// The label of the last attempt.
     pub error_label: Option<ErrorLabel>,
     pub status_code: Option<u16>,
+    /// Of the open deliveries with one key at one webhook, only the oldest is ever due.
+    pub order_key: Option<Line>,
 }
 
 impl Progress {
@@ -102,6 +165,7 @@ impl Progress {
             ended_at: None,
             error_label: None,
             status_code: None,
+            order_key: None,
         }
     }
 
@@ -113,13 +177,29 @@ impl Progress {
         self.tries.saturating_sub(1)
     }
 
-    /// Takes in an attempt that started in `generation`. `webhook` is `None` once deleted, and
-    /// `jitter` is a random number from 0 to 1.
+    pub fn is_blocked(&self) -> bool {
+        self.due_at == Some(Timestamp::NEVER)
+    }
+
+    /// Takes its place in the order of `key`, behind an open delivery if there is one.
+    pub fn join_order(&mut self, key: Line, is_behind: bool) {
+        self.order_key = Some(key);
+        self.due_at = if is_behind { Some(Timestamp::NEVER) } else { self.due_at };
+    }
+
+    /// The delivery before it has ended.
+    pub fn unblock(&mut self, now: Timestamp) {
+        self.due_at = Some(now);
+    }
+
+    /// Takes in an attempt. `webhook` is `None` once deleted, and `jitter` is a random number from
+    /// 0 to 1.
     pub fn record(
         &mut self,
+        job: &Job,
         attempt: &Attempt,
-        generation: u32,
         webhook: Option<&Webhook>,
+        is_down: bool,
         jitter: f64,
     ) {
         self.attempt_count += 1;
@@ -128,19 +208,46 @@ impl Progress {
         }
         self.error_label = Some(attempt.label());
         self.status_code = attempt.status_code;
-        let on_schedule = attempt.trigger != Trigger::Replay && generation == self.generation;
-        self.tries += u32::from(on_schedule);
+        let on_schedule = job.replay.is_none() && job.generation == self.generation;
+        let is_free = is_down || job.trigger == Trigger::Probe;
+        self.tries += u32::from(on_schedule && !is_free);
         let now = attempt.ended_at();
         // A success counts however late it is: the receiver has the event, and a record that
         // said otherwise would have someone send a payment twice.
         if attempt.succeeded() {
             self.end(DeliveryState::Success, None, now);
         } else if on_schedule {
-            match self.next_retry(attempt, webhook, jitter) {
+            // Due now is the back of the queue, which is how deliveries take turns to probe.
+            match if is_free { Ok(now) } else { self.next_retry(attempt, webhook, jitter) } {
                 Ok(due_at) => (self.state, self.due_at) = (DeliveryState::Scheduled, Some(due_at)),
                 Err(reason) => self.fail(reason, now),
             }
         }
+    }
+
+    /// Its receiver has turned out to be down. If that is why it is waiting out a delay, it gets
+    /// that try back and joins the backlog, which drains when the outage ends.
+    pub fn join_outage(&mut self, now: Timestamp) {
+        let is_delayed = self.state == DeliveryState::Scheduled && self.due_at > Some(now);
+        if is_delayed && is_overload(self.status_code) {
+            self.tries = self.tries.saturating_sub(1);
+            self.due_at = Some(now);
+        }
+    }
+
+    /// Starts again with a fresh schedule and window. One that had ended leaves its order, since
+    /// later events have gone ahead.
+    pub fn reopen(&mut self, policy: &Policy, now: Timestamp) {
+        let fresh = Self::new(policy, now);
+        *self = Self {
+            attempt_count: self.attempt_count,
+            generation: self.generation + 1,
+            due_at: if self.is_blocked() { self.due_at } else { fresh.due_at },
+            error_label: self.error_label,
+            status_code: self.status_code,
+            order_key: self.order_key.clone().filter(|_| self.is_open()),
+            ..fresh
+        };
     }
 
     fn next_retry(

@@ -15,7 +15,7 @@ macro_rules! sequence_numbers {
 
 sequence_numbers!(SpaceSeq, WebhookSeq, KeySeq, EventSeq, DeliverySeq, ReplaySeq);
 
-/// A UUIDv7 behind a prefix. Its time comes first, so an index over these ids only appends.
+/// A UUIDv7 behind a prefix. The time in it tells the store where to look for its row.
 macro_rules! generated_ids {
     ($($name:ident = $prefix:literal),+) => {$(
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +46,18 @@ macro_rules! generated_ids {
     )+};
 }
 
-generated_ids!(EventUuid = "wke-", DeliveryId = "wkd-", AttemptId = "wka-", KeyId = "key-");
+generated_ids!(
+    EventUuid = "wke-",
+    DeliveryId = "wkd-",
+    AttemptId = "wka-",
+    KeyId = "key-",
+    BulkId = "wkr-"
+);
+
+/// When a generated id was made.
+pub fn time_of(uuid: &Uuid) -> Timestamp {
+    Timestamp((uuid.as_u128() >> 80) as i64)
+}
 
 fn uuid_at(now: Timestamp) -> Uuid {
     let (seconds, millis) = (now.0 / 1000, now.0 % 1000);

@@ -87,6 +87,10 @@ impl Ownership {
             && !self.active.held_elsewhere.contains(&webhook)
     }
 
+    pub fn slots(&self) -> &BTreeSet<i64> {
+        &self.granted.slots
+    }
+
     pub fn epoch(&self) -> Option<Epoch> {
         self.epoch
     }

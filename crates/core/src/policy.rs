@@ -1,6 +1,6 @@
 //! How deliveries to a webhook are sent, judged and retried.
 
-use std::{fmt, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use utoipa::{
@@ -17,6 +17,14 @@ use crate::{
 
 const MAX_WINDOW: Duration = Duration::from_hours(30 * 24);
 
+words! {
+    pub enum Ordering {
+        None = "none",
+        /// Events with the same `object.id` arrive in publish order, each after the last has ended.
+        Object = "object",
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Policy {
     pub success_codes: Vec<SuccessCode>,
@@ -28,6 +36,9 @@ pub struct Policy {
     pub signature: Signature,
     pub max_concurrency: u32,
     pub rate_limit: Option<Rate>,
+    pub ordering: Ordering,
+    pub probe_when_down: bool,
+    pub disable_after: Option<Span>,
 }
 
 impl Policy {
@@ -64,6 +75,9 @@ impl Policy {
             signature: fields.signature.flatten().unwrap_or(base.signature),
             max_concurrency: fields.max_concurrency.flatten().unwrap_or(base.max_concurrency),
             rate_limit: fields.rate_limit.unwrap_or(base.rate_limit),
+            ordering: fields.ordering.flatten().unwrap_or(base.ordering),
+            probe_when_down: fields.probe_when_down.flatten().unwrap_or(base.probe_when_down),
+            disable_after: fields.disable_after.map_or(base.disable_after, |given| given?.0),
         };
         policy.check().map(|()| policy)
     }
@@ -127,6 +141,11 @@ macro_rules! with_policy_fields {
             max_concurrency: [u32],
             /// Attempts a second, or `null` for no limit.
             rate_limit: [crate::policy::Rate],
+            ordering: [crate::policy::Ordering],
+            /// Whether deliveries wait out an outage, and spend no retries on it.
+            probe_when_down: [bool],
+            /// Disables the webhook once it has failed every day for this long, with no success.
+            disable_after: [crate::policy::SpanOrNever],
         }
     };
     (
@@ -167,6 +186,35 @@ with_policy_fields! {
     #[derive(Clone, Debug, Default, Serialize, Deserialize)]
     pub struct PolicyFields {}
 }
+
+/// A duration, or `never`. Settings files need the word, as TOML has no null.
+#[derive(Clone, Copy, Debug)]
+pub struct SpanOrNever(Option<Span>);
+
+impl FromStr for SpanOrNever {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let span = (!text.trim().eq_ignore_ascii_case("never"))
+            .then(|| text.parse::<Span>())
+            .transpose()?;
+        match span.is_some_and(|span| span.duration().is_zero()) {
+            true => Err("must be longer than 0s, or never".into()),
+            false => Ok(Self(span)),
+        }
+    }
+}
+
+impl fmt::Display for SpanOrNever {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            Some(span) => span.fmt(formatter),
+            None => formatter.write_str("never"),
+        }
+    }
+}
+
+json_string!(SpanOrNever);
 
 /// Attempts a second.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, ToSchema)]

@@ -15,6 +15,8 @@ use utoipa::openapi::{KnownFormat, ObjectBuilder, SchemaFormat};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    pub const NEVER: Self = Self(i64::MAX);
+
     pub fn unix_seconds(self) -> i64 {
         self.0.div_euclid(1000)
     }

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use crate::{
     event::EventName,
     headers::CustomHeaders,
+    health::{Health, HealthState},
     id::{SpaceId, SpaceSeq, WebhookId, WebhookSeq},
     invalid::{Invalid, require},
     policy::{Policy, PolicyFields, with_policy_fields},
@@ -28,12 +29,25 @@ words! {
     }
 }
 
+words! {
+    /// Why an event got no delivery at a webhook.
+    pub enum Skip {
+        NotSubscribed = "not_subscribed",
+        /// The publisher's `webhooks` left it out.
+        NotChosen = "not_chosen",
+        Disabled = "disabled",
+        CreatedLater = "created_later",
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Webhook {
     #[serde(skip)]
     pub seq: WebhookSeq,
     #[serde(skip)]
     pub space: SpaceSeq,
+    #[serde(skip)]
+    pub health: Health,
     pub id: WebhookId,
     pub name: Option<Line>,
     pub url: Target,
@@ -95,6 +109,7 @@ impl Webhook {
             seq,
             space,
             id: fields.id.clone().unwrap_or_else(|| WebhookId::generate(now)),
+            health: Health::new(now),
             name: None,
             url: fields.url.clone().ok_or_else(|| Invalid::new("url", "is required"))?,
             events: Subscription::default(),
@@ -140,10 +155,10 @@ impl Webhook {
             None => self.headers,
         };
 
-        let webhook = Self {
+        let status = fields.status.unwrap_or(self.status);
+        let mut webhook = Self {
             name: fields.name.unwrap_or(self.name),
             events: fields.events.unwrap_or(self.events),
-            status: fields.status.unwrap_or(self.status),
             alert_emails: fields.alert_emails.map_or(self.alert_emails, Option::unwrap_or_default),
             metadata: fields.metadata.map_or(self.metadata, Option::unwrap_or_default),
             profile: profile.clone(),
@@ -155,7 +170,23 @@ impl Webhook {
             keys,
             ..self
         };
-        webhook.check().map(|()| webhook)
+        if !webhook.policy.probe_when_down && webhook.health.state == HealthState::Down {
+            webhook.health.change_to(HealthState::Failing, now);
+        }
+        webhook.check().map(|()| webhook.with_status(status, now))
+    }
+
+    pub fn with_status(mut self, status: WebhookStatus, now: Timestamp) -> Self {
+        match (self.status == WebhookStatus::Disabled, status == WebhookStatus::Disabled) {
+            // This ends its open deliveries, the oldest of which may be a whole window old.
+            (false, true) => {
+                let oldest = now - self.policy.retry_window.duration();
+                self.health.note_incident(oldest.max(self.created_at), now);
+            }
+            (true, false) => self.health = self.health.reactivated(now),
+            _ => {}
+        }
+        Self { status, updated_at: now, ..self }
     }
 
     /// The profile's defaults, unless the settings have since dropped or changed them.
@@ -183,8 +214,16 @@ impl Webhook {
         )
     }
 
-    pub fn wants(&self, name: &EventName) -> bool {
-        self.status != WebhookStatus::Disabled && self.events.matches(name)
+    /// Why an event gets no delivery here, if it gets none. `chosen` are the only webhooks that
+    /// its publisher wants it sent to.
+    pub fn skips(&self, name: &EventName, chosen: Option<&[WebhookId]>) -> Option<Skip> {
+        if !self.events.matches(name) {
+            Some(Skip::NotSubscribed)
+        } else if chosen.is_some_and(|ids| !ids.contains(&self.id)) {
+            Some(Skip::NotChosen)
+        } else {
+            (self.status == WebhookStatus::Disabled).then_some(Skip::Disabled)
+        }
     }
 
     /// Masks this webhook's secrets in text from its receiver, which may echo the request. Short

@@ -15,6 +15,8 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    #[error("{0}")]
+    Gone(String),
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]

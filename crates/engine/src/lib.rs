@@ -1,5 +1,6 @@
 //! Surehook's use cases, and one small task for each background duty.
 
+mod bulk_runner;
 mod caller;
 mod dispatch;
 mod error;
@@ -14,6 +15,7 @@ use surehook_core::{profile::Profiles, scheduler::Capacity, text::Line};
 use surehook_sender::Sender;
 pub use surehook_store::now;
 use surehook_store::{Notices, Store};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -40,24 +42,36 @@ pub struct Engine {
     config: Arc<Config>,
     heartbeat: health::Heartbeat,
     test_sends: TestSends,
+    dispatcher: dispatch::Handle,
+    /// Wakes the runner when a job is made through this node.
+    new_bulk_job: Notify,
+    stop: CancellationToken,
 }
 
 impl Engine {
-    pub fn new(store: Store, sender: Sender, config: Config) -> Arc<Self> {
-        let (heartbeat, test_sends) = (health::Heartbeat::new(), TestSends::default());
-        Arc::new(Self { store, sender, config: config.into(), heartbeat, test_sends })
+    pub fn new(store: Store, sender: Sender, config: Config, stop: CancellationToken) -> Arc<Self> {
+        let (test_sends, dispatcher, new_bulk_job) = Default::default();
+        let (config, heartbeat) = (config.into(), health::Heartbeat::new());
+        Arc::new(Self {
+            store,
+            sender,
+            config,
+            heartbeat,
+            test_sends,
+            dispatcher,
+            new_bulk_job,
+            stop,
+        })
     }
 
     pub fn config(&self) -> &Config {
         &self.config
     }
 
-    /// Runs the duties until `stop`, and then until attempts in flight are recorded.
-    pub async fn run(self: Arc<Self>, notices: Notices, stop: CancellationToken) {
-        tokio::join!(
-            dispatch::run(self.clone(), notices, stop.clone()),
-            stop.run_until_cancelled(sweeper::run(&self)),
-        );
+    /// Runs the duties until the stop, and then until attempts in flight are recorded.
+    pub async fn run(self: Arc<Self>, notices: Notices) {
+        let duties = async { tokio::join!(sweeper::run(&self), bulk_runner::run(&self)) };
+        tokio::join!(dispatch::run(self.clone(), notices), self.stop.run_until_cancelled(duties));
         self.test_sends.finish().await;
     }
 }

@@ -83,10 +83,11 @@ impl Catalog {
         let went_back = known > version;
         let since = &values![if went_back { 0 } else { known }];
         // Spaces are read last, so that whatever belongs to one finds it.
-        let webhooks =
-            db.all("SELECT seq, space, document FROM webhooks WHERE version > ?1", since, |row| {
-                read_webhook(row, cipher)
-            })?;
+        let webhooks = db.all(
+            "SELECT seq, space, health, document FROM webhooks WHERE version > ?1",
+            since,
+            |row| read_webhook(row, cipher),
+        )?;
         let keys = db.all(
             "SELECT seq, revoked, id, hash, role, space, name, created_at
              FROM api_keys WHERE version > ?1",
@@ -131,10 +132,10 @@ fn read_webhook(
     row: &mut Row,
     cipher: &Cipher,
 ) -> Result<(WebhookSeq, SpaceSeq, Option<Arc<Webhook>>)> {
-    let (seq, space): (WebhookSeq, _) = (row.take()?, row.take()?);
+    let (seq, space, health): (WebhookSeq, _, _) = (row.take()?, row.take()?, row.json()?);
     let Some(sealed) = row.maybe()? else { return Ok((seq, space, None)) };
     let webhook = serde_json::from_slice(&cipher.open(seq.0, sealed)?).map_err(Error::fault)?;
-    Ok((seq, space, Some(Arc::new(Webhook { seq, space, ..webhook }))))
+    Ok((seq, space, Some(Arc::new(Webhook { seq, space, health, ..webhook }))))
 }
 
 fn read_key(row: &mut Row) -> Result<(KeySeq, Option<Arc<ApiKey>>)> {

@@ -10,7 +10,7 @@ use crate::{
 macro_rules! progress_columns {
     () => {
         "state, failure_reason, attempt_count, tries, generation, due_at, window_ends_at, \
-         ended_at, error_label, status_code"
+         ended_at, error_label, status_code, order_key"
     };
 }
 
@@ -38,6 +38,7 @@ pub fn read(row: &mut Row) -> Result<Delivery> {
             ended_at: row.maybe()?,
             error_label: row.maybe()?,
             status_code: row.maybe()?,
+            order_key: row.maybe()?,
         },
     })
 }
@@ -60,11 +61,11 @@ pub fn save_progress<'a>(
     db: &mut Db,
     deliveries: impl Iterator<Item = &'a Delivery>,
 ) -> Result<()> {
-    let row = |it: &Delivery| values![it.seq].into_iter().chain(progress_values(&it.progress));
+    let row = |it: &'a Delivery| values![it.seq].into_iter().chain(progress_values(&it.progress));
     db.update("deliveries", progress_columns!(), deliveries.map(row))
 }
 
-fn progress_values(it: &Progress) -> [Value<'static>; 10] {
+fn progress_values(it: &Progress) -> [Value<'_>; 11] {
     values![
         it.state,
         it.failure_reason,
@@ -76,5 +77,6 @@ fn progress_values(it: &Progress) -> [Value<'static>; 10] {
         it.ended_at,
         it.error_label,
         it.status_code,
+        it.order_key.as_ref(),
     ]
 }

@@ -1,6 +1,7 @@
 //! What is kept, and how. The database is the only queue: memory holds a window on it that can be
 //! lost at any time.
 
+mod bulk;
 mod catalog;
 mod cipher;
 mod delivery;
@@ -9,6 +10,8 @@ mod event_key;
 mod head;
 mod history;
 mod lease;
+mod order;
+mod queue;
 mod readers;
 mod setup;
 mod sql;
@@ -20,14 +23,15 @@ use std::{path::PathBuf, sync::Arc, thread, time::SystemTime};
 use parking_lot::{RwLock, RwLockReadGuard};
 use surehook_core::{
     attempt::Attempt,
-    id::{AttemptId, DeliveryId, EventId, EventSeq, SpaceSeq},
+    id::{AttemptId, DeliveryId, EventId, EventSeq, SpaceSeq, WebhookSeq},
     ownership::{Epoch, Lease, Renewal},
-    query::{Page, Paging},
+    query::{Cursor, Page, Paging},
     scheduler::{Job, Refill},
     secret::Secret,
     time::Timestamp,
+    webhook::Skip,
 };
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::{
     catalog::Catalog,
@@ -83,6 +87,7 @@ struct Shared {
     cipher: Cipher,
     inbox: Inbox,
     has_peers: bool,
+    last_event: watch::Sender<i64>,
 }
 
 pub struct Store {
@@ -107,7 +112,7 @@ impl Store {
             }
             Location::Postgres(url) => {
                 let endpoint = Arc::new(Endpoint::parse(url.expose())?);
-                Box::new(move |_| Ok(Box::new(Postgres::new(endpoint.clone()))))
+                Box::new(move |_| Ok(Box::new(Postgres::open(endpoint.clone())?)))
             }
         };
         let (mut db, cipher) = (connect(true)?, Cipher::new(&config.encryption_key));
@@ -118,6 +123,7 @@ impl Store {
             cipher,
             inbox: Inbox::default(),
             has_peers,
+            last_event: Default::default(),
         });
         let (sender, notices) = mpsc::unbounded_channel();
         let writer = Writer::new(db, shared.clone(), sender)?;
@@ -237,6 +243,33 @@ impl Store {
 
     pub async fn events(&self, filter: Filter, paging: Paging) -> Result<Page<EventRecord>> {
         self.readers.read(move |db| events::list(db, &filter, paging)).await
+    }
+
+    /// `None` if the cursor cannot be carried on from without a gap.
+    pub async fn feed(
+        &self,
+        filter: Filter,
+        paging: Paging,
+    ) -> Result<Option<(Vec<EventRecord>, Cursor)>> {
+        self.readers.read(move |db| events::feed(db, &filter, paging)).await
+    }
+
+    /// Returns once any space has an event beyond the cursor.
+    pub async fn event_after(&self, cursor: Cursor) {
+        let _ = self.shared.last_event.subscribe().wait_for(|last| *last > cursor.0).await;
+    }
+
+    /// An event's deliveries, and the recorded reasons for those that it did not get.
+    pub async fn outcomes(
+        &self,
+        event: EventSeq,
+    ) -> Result<(Vec<DeliveryRecord>, Vec<(WebhookSeq, Skip)>)> {
+        // Skips first, since a recover turns them into deliveries.
+        let read = move |db: &mut Db| {
+            let skips = events::skips(db, event)?;
+            Ok((deliveries::of_event(db, event)?, skips))
+        };
+        self.readers.read(read).await
     }
 
     pub async fn delivery(&self, id: DeliveryId) -> Result<Option<DeliveryRecord>> {

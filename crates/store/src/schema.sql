@@ -32,6 +32,7 @@ CREATE TABLE webhooks (
     space    INTEGER NOT NULL,
     -- Why its open deliveries are being ended, while some remain.
     closing  TEXT,
+    health   BLOB    NOT NULL,
     -- Sealed with the encryption key.
     document BLOB
 );
@@ -62,13 +63,22 @@ CREATE TABLE events (
     object_type TEXT,
     api_version TEXT    NOT NULL,
     created_at  INTEGER NOT NULL,
+    -- The head's version at the time. A webhook with a higher `seq` was created later.
+    version     INTEGER NOT NULL,
     bytes       INTEGER NOT NULL,
     data        BLOB    NOT NULL
 );
-CREATE UNIQUE INDEX events_by_id ON events (id);
 CREATE INDEX events_by_space ON events ((seq >> 10), space);
 CREATE INDEX events_by_name ON events ((seq >> 10), lower(name));
 CREATE INDEX events_by_object ON events ((seq >> 10), object_id, space) WHERE object_id IS NOT NULL;
+
+-- Why an event got no delivery at a webhook that was subscribed to it.
+CREATE TABLE skips (
+    event   INTEGER NOT NULL,
+    webhook INTEGER NOT NULL,
+    reason  TEXT    NOT NULL,
+    PRIMARY KEY (event, webhook)
+);
 
 -- Idempotency keys and callers' event ids. They stand apart because they may outlive the event.
 CREATE TABLE event_keys (
@@ -98,14 +108,14 @@ CREATE TABLE deliveries (
     attempt_count  INTEGER NOT NULL,
     tries          INTEGER NOT NULL,
     generation     INTEGER NOT NULL,
-    -- Set exactly while the delivery is open.
+    -- Set exactly while the delivery is open. The largest value waits for an earlier event.
     due_at         INTEGER,
     window_ends_at INTEGER NOT NULL,
     ended_at       INTEGER,
     error_label    TEXT,
-    status_code    INTEGER
+    status_code    INTEGER,
+    order_key      TEXT
 );
-CREATE UNIQUE INDEX deliveries_by_id ON deliveries (id);
 CREATE INDEX deliveries_by_event ON deliveries (event);
 CREATE INDEX deliveries_by_webhook ON deliveries ((seq >> 10), space, webhook);
 CREATE INDEX deliveries_by_state ON deliveries ((seq >> 10), state, space, webhook)
@@ -115,6 +125,20 @@ CREATE INDEX deliveries_by_label ON deliveries ((seq >> 10), error_label, space,
 -- The queue. It holds open deliveries only, so it stays small whatever the history.
 CREATE INDEX deliveries_due ON deliveries (webhook, due_at, seq) WHERE due_at IS NOT NULL;
 CREATE INDEX deliveries_expiring ON deliveries (window_ends_at) WHERE due_at IS NOT NULL;
+CREATE INDEX deliveries_in_order ON deliveries (webhook, order_key, seq)
+    WHERE order_key IS NOT NULL AND due_at IS NOT NULL;
+
+-- Bulk replays and recovers.
+CREATE TABLE bulk_jobs (
+    seq      INTEGER PRIMARY KEY,
+    id       BLOB    NOT NULL,
+    space    INTEGER NOT NULL,
+    ended_at INTEGER,
+    document BLOB    NOT NULL
+);
+CREATE UNIQUE INDEX bulk_jobs_by_id ON bulk_jobs (id);
+CREATE INDEX bulk_jobs_by_space ON bulk_jobs (space, seq);
+CREATE INDEX bulk_jobs_by_end ON bulk_jobs (ended_at);
 
 -- Requests to replay one delivery. Each goes when its attempt is recorded.
 CREATE TABLE replay_requests (
@@ -147,13 +171,13 @@ CREATE TABLE attempts (
     timings          BLOB,
     test_payload     BLOB
 );
-CREATE UNIQUE INDEX attempts_by_id ON attempts (id);
 CREATE INDEX attempts_by_delivery ON attempts (delivery);
 CREATE INDEX attempts_by_webhook ON attempts ((seq >> 10), space, webhook);
 CREATE INDEX attempts_by_label ON attempts ((seq >> 10), error_label, space, webhook)
     WHERE error_label <> 'OK';
 
--- The times that each full slice spans, which spares time filters an index of their own.
+-- The times that each full slice spans. This spares time filters an index of their own, and public
+-- ids too, since each holds its row's time.
 CREATE TABLE slices (
     history  TEXT    NOT NULL,
     slice    INTEGER NOT NULL,

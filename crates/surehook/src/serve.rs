@@ -29,15 +29,15 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     let (store, notices) =
         tokio::task::spawn_blocking(move || Store::open(&store_config)).await??;
-    let engine = Engine::new(store, sender, config);
+    let engine = Engine::new(store, sender, config, stop.clone());
     engine.prepare().await?;
     welcome::ensure_admin_key(&engine, &settings, address).await?;
 
     tracing::info!("listening on http://{address}");
     let router = surehook_server::router(engine.clone());
     tokio::try_join!(
-        tokio::spawn(surehook_server::serve(listener, router, stop.clone())),
-        tokio::spawn(engine.run(notices, stop)),
+        tokio::spawn(surehook_server::serve(listener, router, stop)),
+        tokio::spawn(engine.run(notices)),
     )?;
     tracing::info!("stopped");
     Ok(())

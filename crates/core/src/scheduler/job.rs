@@ -101,14 +101,16 @@ pub enum Signal {
     Accepted,
     /// It answered, but did not take this event.
     Rejected,
-    Overloaded,
+    Overloaded {
+        retry_after: Duration,
+    },
 }
 
 impl Signal {
     pub fn of(attempt: &Attempt) -> Self {
         match (attempt.succeeded(), attempt.met_overload()) {
             (true, _) => Self::Accepted,
-            (_, true) => Self::Overloaded,
+            (_, true) => Self::Overloaded { retry_after: attempt.retry_after() },
             _ => Self::Rejected,
         }
     }

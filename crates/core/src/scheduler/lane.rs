@@ -8,9 +8,12 @@ use super::{
     budget::Claim,
     concurrency::Concurrency,
     job::{Backlog, Job, JobKey, Now, Refill, Signal},
+    probing::Probing,
 };
 use crate::{
-    id::{SpaceSeq, WebhookSeq},
+    attempt::Trigger,
+    health::HealthState,
+    id::{DeliverySeq, SpaceSeq, WebhookSeq},
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
 };
@@ -46,6 +49,11 @@ pub struct Lane {
     refilling: bool,
     concurrency: Concurrency,
     overloaded: bool,
+    /// Set while the receiver is down.
+    probing: Option<Probing>,
+    /// What the latest `Retry-After` asked for, which probes respect.
+    quiet_until: Duration,
+    configured_at: Timestamp,
     /// The earliest uptime for the next start.
     next_start: Duration,
     /// Whether the lane stands in the turns for each [`Claim`].
@@ -54,7 +62,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(webhook: &Webhook) -> Self {
+    pub fn new(webhook: &Webhook, now: Now) -> Self {
         let mut lane = Self {
             webhook: webhook.seq,
             space: webhook.space,
@@ -68,15 +76,31 @@ impl Lane {
             refilling: false,
             concurrency: Concurrency::default(),
             overloaded: false,
+            probing: None,
+            quiet_until: Duration::ZERO,
+            configured_at: webhook.updated_at,
             next_start: Duration::ZERO,
             queued: [false; 2],
             timer: None,
         };
-        lane.configure(webhook);
+        lane.configure(webhook, now);
         lane
     }
 
-    fn configure(&mut self, webhook: &Webhook) {
+    fn configure(&mut self, webhook: &Webhook, now: Now) {
+        let was_edited =
+            std::mem::replace(&mut self.configured_at, webhook.updated_at) != webhook.updated_at;
+        match (webhook.health.state == HealthState::Down, self.probing.is_some()) {
+            // Someone may just have corrected the URL.
+            (true, _) if was_edited => {
+                (self.probing, self.quiet_until) =
+                    (Some(Probing::starting(now.uptime)), Duration::ZERO);
+            }
+            (true, false) => self.probing = Some(Probing::starting(now.uptime)),
+            // The outage is over, and the backlog ramps up afresh.
+            (false, true) => (self.probing, self.concurrency) = Default::default(),
+            _ => {}
+        }
         self.gate = match webhook.status {
             WebhookStatus::Active => Gate::Open,
             WebhookStatus::Paused | WebhookStatus::Disabled => Gate::ReplaysOnly,
@@ -89,8 +113,8 @@ impl Lane {
     }
 
     /// Forgets what was read from disk, as it may be stale, and reads it again.
-    pub fn reload(&mut self, webhook: &Webhook) {
-        self.configure(webhook);
+    pub fn reload(&mut self, webhook: &Webhook, now: Now) {
+        self.configure(webhook, now);
         self.drop_ready();
         self.on_disk = Some(Duration::ZERO);
     }
@@ -128,7 +152,7 @@ impl Lane {
     /// Takes a job straight from its commit, unless older work is waiting on disk.
     pub fn offer(&mut self, webhook: &Webhook, job: Job, now: Now) -> bool {
         if self.gate == Gate::Shut {
-            self.reload(webhook);
+            self.reload(webhook, now);
         }
         let behind = self.refilling || self.on_disk.is_some_and(|due| due <= now.uptime);
         let taken = self.admits(&job) && !behind && self.ready.len() < self.capacity();
@@ -172,23 +196,23 @@ impl Lane {
         }
     }
 
-    /// Whether the first ready job is held back only by time or the shared budget.
-    fn has_slot(&self) -> bool {
-        self.ready.front().is_some_and(|job| match job.replay {
-            Some(_) => self.in_flight < self.max_concurrency,
-            None => self.in_flight < self.concurrency.limit(self.max_concurrency),
-        })
+    /// The uptime from which the first ready job may start, if only time and the shared budget hold
+    /// it back.
+    fn start_at(&self) -> Option<Duration> {
+        let (limit, earliest) = match (self.ready.front()?.replay, &self.probing) {
+            (Some(_), _) => (self.max_concurrency, Duration::ZERO),
+            (None, Some(probing)) => (1, probing.next_at.max(self.quiet_until)),
+            (None, None) => (self.concurrency.limit(self.max_concurrency), Duration::ZERO),
+        };
+        (self.in_flight < limit).then_some(self.next_start.max(earliest))
     }
 
     /// The claim under which the lane could start a job now.
     pub fn claim(&self, now: Now) -> Option<Claim> {
-        let is_small = self.ready.front().is_some_and(|job| job.bytes <= SMALL_BYTES);
+        self.start_at().filter(|at| *at <= now.uptime)?;
+        let is_small = self.ready.front()?.bytes <= SMALL_BYTES;
         let sole = self.in_flight == 0 && !self.overloaded && is_small;
-        (self.has_slot() && self.next_start <= now.uptime).then_some(if sole {
-            Claim::Sole
-        } else {
-            Claim::Further
-        })
+        Some(if sole { Claim::Sole } else { Claim::Further })
     }
 
     /// Starts the first ready job. One whose window has ended is dropped, for the sweeper to end.
@@ -201,23 +225,36 @@ impl Lane {
         self.in_flight += 1;
         self.next_start =
             self.next_start.max(now.uptime.saturating_sub(TIMER_SLACK)) + self.interval;
-        Some(job)
+        let is_probe = self.probing.is_some() && job.replay.is_none();
+        Some(if is_probe { Job { trigger: Trigger::Probe, ..job } } else { job })
     }
 
-    pub fn finished(&mut self, signal: Signal) {
+    pub fn is_sending(&self, delivery: DeliverySeq) -> bool {
+        let key = (delivery, None);
+        self.held.contains(&key) && !self.ready.iter().any(|job| job.key() == key)
+    }
+
+    pub fn finished(&mut self, job: &Job, signal: Signal, now: Now) {
+        if let Some(probing) = self.probing.as_mut().filter(|_| job.trigger == Trigger::Probe) {
+            probing.probed(now.uptime);
+        }
+        if let Signal::Overloaded { retry_after } = signal {
+            self.quiet_until = now.uptime + retry_after;
+        }
         // A window that is not being used has proved nothing, and must not grow.
         let in_use = self.in_flight >= self.concurrency.limit(self.max_concurrency);
         if signal == Signal::Accepted && (in_use || !self.ready.is_empty()) {
             self.concurrency.grow(self.max_concurrency);
         }
         self.in_flight -= 1;
-        self.overloaded = signal == Signal::Overloaded;
+        self.overloaded = matches!(signal, Signal::Overloaded { .. });
         self.concurrency.finished(self.overloaded, self.max_concurrency, self.in_flight);
     }
 
     pub fn recorded(&mut self, job: &Job, due_at: Option<Timestamp>, now: Now) {
         self.held.remove(&job.key());
         match due_at {
+            Some(Timestamp::NEVER) => {}
             Some(due_at) => self.mark_on_disk(now.uptime_at(due_at)),
             // A replay has ended a delivery whose own turn may be waiting here.
             None if job.replay.is_some() => {
@@ -241,7 +278,7 @@ impl Lane {
 
     /// When time alone will give the lane something to do.
     pub fn wake_at(&self, now: Now) -> Option<Duration> {
-        let start = Some(self.next_start).filter(|at| self.has_slot() && *at > now.uptime);
+        let start = self.start_at().filter(|at| *at > now.uptime);
         start.into_iter().chain(self.refill_at()).min()
     }
 

@@ -12,6 +12,7 @@ mod budget;
 mod concurrency;
 mod job;
 mod lane;
+mod probing;
 mod turns;
 
 use std::{collections::BTreeSet, time::Duration};
@@ -28,7 +29,7 @@ use self::{
     turns::Turns,
 };
 use crate::{
-    id::{SpaceSeq, WebhookSeq},
+    id::{DeliverySeq, SpaceSeq, WebhookSeq},
     time::Timestamp,
     webhook::Webhook,
 };
@@ -58,14 +59,14 @@ impl Scheduler {
     /// Hands over a delivery that has just committed. Returns whether its lane took it; if not,
     /// it is read from disk later.
     pub fn offer(&mut self, webhook: &Webhook, job: Job, now: Now) -> bool {
-        self.open(webhook);
+        self.open(webhook, now);
         self.update(job.webhook, now, |lane| lane.offer(webhook, job, now)).unwrap_or(false)
     }
 
     /// The webhook, or its work on disk, has changed.
     pub fn reload(&mut self, webhook: &Webhook, now: Now) {
-        self.open(webhook);
-        self.update(webhook.seq, now, |lane| lane.reload(webhook));
+        self.open(webhook, now);
+        self.update(webhook.seq, now, |lane| lane.reload(webhook, now));
     }
 
     /// Starts nothing more for this webhook until it is reloaded.
@@ -86,7 +87,7 @@ impl Scheduler {
     /// The request is over, which frees its socket. The job stays held until it is `recorded`.
     pub fn finished(&mut self, job: &Job, signal: Signal, now: Now) {
         self.give_back(job);
-        self.update(job.webhook, now, |lane| lane.finished(signal));
+        self.update(job.webhook, now, |lane| lane.finished(job, signal, now));
     }
 
     /// The result has committed, and the delivery is next due at `due_at` if it is still open.
@@ -129,8 +130,12 @@ impl Scheduler {
             .map(|(webhook, lane)| (lane.space, *webhook))
     }
 
-    fn open(&mut self, webhook: &Webhook) {
-        self.lanes.entry(webhook.seq).or_insert_with(|| Lane::new(webhook));
+    pub fn is_sending(&self, webhook: WebhookSeq, delivery: DeliverySeq) -> bool {
+        self.lanes.get(&webhook).is_some_and(|lane| lane.is_sending(delivery))
+    }
+
+    fn open(&mut self, webhook: &Webhook, now: Now) {
+        self.lanes.entry(webhook.seq).or_insert_with(|| Lane::new(webhook, now));
     }
 
     fn give_back(&mut self, job: &Job) {

@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use surehook_core::{
     attempt::Attempt,
-    delivery::{Delivery, FailureReason, Progress},
-    id::{DeliveryId, DeliverySeq, EventSeq, ReplaySeq, WebhookSeq},
+    delivery::{Delivery, DeliveryState, FailureReason},
+    health::{HealthState, Watch},
+    id::{DeliverySeq, EventSeq, ReplaySeq, WebhookSeq},
+    policy::Ordering,
     scheduler::{Backlog, Job, Refill},
+    text::Line,
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
 };
@@ -15,6 +18,8 @@ use surehook_core::{
 pub enum Write {
     Publish(WebhookSeq, usize),
     Replay,
+    Cancel,
+    Recover(WebhookSeq),
     SetStatus(WebhookSeq, WebhookStatus),
     Record(Job, Attempt),
     Refill(Refill),
@@ -34,13 +39,15 @@ pub struct Disk {
     pub deliveries: Vec<Delivery>,
     pub replays: BTreeMap<ReplaySeq, DeliverySeq>,
     last_replay: i64,
+    lines: BTreeMap<(WebhookSeq, Line), BTreeSet<DeliverySeq>>,
+    watches: BTreeMap<WebhookSeq, Watch>,
     due: BTreeSet<(WebhookSeq, Timestamp, DeliverySeq)>,
 }
 
 impl Disk {
     pub fn new(webhooks: Vec<Webhook>) -> Self {
-        let (deliveries, replays, due) = Default::default();
-        Self { webhooks, deliveries, replays, last_replay: 0, due }
+        let (deliveries, replays, due, watches, lines) = Default::default();
+        Self { webhooks, deliveries, replays, last_replay: 0, lines, watches, due }
     }
 
     pub fn webhook(&self, seq: WebhookSeq) -> &Webhook {
@@ -52,30 +59,23 @@ impl Disk {
     }
 
     pub fn apply(&mut self, write: Write, now: Timestamp, rng: &mut Rng) -> Vec<Notice> {
-        match write {
+        let mut notices = match write {
             Write::Publish(webhook, count) => {
                 (0..count).filter_map(|_| self.publish(webhook, now, rng)).collect()
             }
             Write::Replay => self.request_replay(rng).into_iter().collect(),
-            Write::SetStatus(webhook, status) => {
-                self.webhooks[webhook.0 as usize].status = status;
-                if status == WebhookStatus::Disabled {
-                    self.fail(|it| it.webhook == webhook, FailureReason::WebhookDisabled, now);
-                    self.replays
-                        .retain(|_, seq| self.deliveries[seq.0 as usize].webhook != webhook);
-                }
+            Write::Cancel => {
+                let Some(&(webhook, _, seq)) = self.due.iter().nth(rng.usize(..10)) else {
+                    return Vec::new();
+                };
+                self.fail(|it| it.seq == seq, FailureReason::Cancelled, now);
                 vec![Notice::Changed(webhook)]
             }
-            Write::Record(job, attempt) => {
-                let (webhook, jitter) = (self.webhook(job.webhook).clone(), rng.f64());
-                self.change(job.delivery, |it| {
-                    it.record(&attempt, job.generation, Some(&webhook), jitter)
-                });
-                job.replay.map(|replay| self.replays.remove(&replay));
-                vec![Notice::Recorded(job, self.delivery(job.delivery).progress.due_at)]
-            }
+            Write::Recover(webhook) => self.recover(webhook, now),
+            Write::SetStatus(webhook, status) => vec![self.set_status(webhook, status, now)],
+            Write::Record(job, attempt) => self.record(job, &attempt, now, rng),
             Write::Refill(refill) => {
-                vec![Notice::Refilled(refill.webhook, self.backlog(refill, now))]
+                return vec![Notice::Refilled(refill.webhook, self.backlog(refill, now))];
             }
             Write::Sweep => {
                 self.fail(
@@ -85,27 +85,90 @@ impl Disk {
                 );
                 Vec::new()
             }
-        }
+        };
+        notices.extend(self.promote(now));
+        notices
+    }
+
+    /// The open deliveries that are ahead of this one in its order.
+    pub fn ahead_of(&self, delivery: &Delivery) -> impl Iterator<Item = DeliverySeq> {
+        let key = delivery.progress.order_key.clone();
+        let (line, seq) =
+            (key.and_then(|key| self.lines.get(&(delivery.webhook, key))), delivery.seq);
+        line.into_iter().flat_map(move |line| line.range(..seq).copied())
+    }
+
+    fn promote(&mut self, now: Timestamp) -> Vec<Notice> {
+        let heads = self.lines.values().filter_map(|line| line.first().copied());
+        let blocked: Vec<_> =
+            heads.filter(|seq| self.delivery(*seq).progress.is_blocked()).collect();
+        blocked.iter().for_each(|seq| self.change(*seq, |it| it.progress.unblock(now)));
+        blocked.into_iter().map(|seq| Notice::Queued(self.delivery(seq).job(None))).collect()
     }
 
     fn publish(&mut self, webhook: WebhookSeq, now: Timestamp, rng: &mut Rng) -> Option<Notice> {
         let webhook =
             Some(self.webhook(webhook)).filter(|it| it.status != WebhookStatus::Disabled)?;
         let seq = DeliverySeq(self.deliveries.len() as i64);
-        let delivery = Delivery {
-            seq,
-            id: DeliveryId(Default::default()),
-            event: EventSeq(seq.0),
-            space: webhook.space,
-            webhook: webhook.seq,
-            body: webhook.policy.body,
-            bytes: rng.u32(1..2000),
-            created_at: now,
-            progress: Progress::new(&webhook.policy, now),
-        };
-        self.due.insert((delivery.webhook, now, seq));
+        let mut delivery = Delivery::new(seq, EventSeq(seq.0), rng.u32(1..2000), webhook, now);
+        if webhook.policy.ordering == Ordering::Object {
+            let key: Line = rng.u8(..12).to_string().parse().unwrap();
+            let is_behind =
+                self.lines.get(&(webhook.seq, key.clone())).is_some_and(|line| !line.is_empty());
+            delivery.progress.join_order(key, is_behind);
+        }
+        let notice = (!delivery.progress.is_blocked()).then(|| Notice::Queued(delivery.job(None)));
         self.deliveries.push(delivery);
-        Some(Notice::Queued(self.delivery(seq).job(None)))
+        self.change(seq, |_| ());
+        notice
+    }
+
+    fn set_status(&mut self, webhook: WebhookSeq, status: WebhookStatus, now: Timestamp) -> Notice {
+        self.webhooks[webhook.0 as usize] = self.webhook(webhook).clone().with_status(status, now);
+        if status == WebhookStatus::Disabled {
+            self.fail(|it| it.webhook == webhook, FailureReason::WebhookDisabled, now);
+            self.replays.retain(|_, seq| self.deliveries[seq.0 as usize].webhook != webhook);
+        }
+        Notice::Changed(webhook)
+    }
+
+    fn recover(&mut self, webhook: WebhookSeq, now: Timestamp) -> Vec<Notice> {
+        let notice = self.set_status(webhook, WebhookStatus::Active, now);
+        let policy = self.webhook(webhook).policy.clone();
+        let is_missing = |it: &Delivery| {
+            matches!(it.progress.state, DeliveryState::Failed | DeliveryState::Scheduled)
+        };
+        self.change_each(
+            |it| it.webhook == webhook && is_missing(it),
+            |it| it.progress.reopen(&policy, now),
+        );
+        vec![notice]
+    }
+
+    fn record(
+        &mut self,
+        job: Job,
+        attempt: &Attempt,
+        now: Timestamp,
+        rng: &mut Rng,
+    ) -> Vec<Notice> {
+        let webhook = self.webhook(job.webhook).clone();
+        let earlier = self.watches.remove(&job.webhook).filter(|it| it.health == webhook.health);
+        let mut watch = earlier.unwrap_or_else(|| Watch::new(webhook.health));
+        self.change(job.delivery, |it| watch.record(&webhook, it, &job, attempt, rng.f64()));
+        job.replay.map(|replay| self.replays.remove(&replay));
+        let recorded = Notice::Recorded(job, self.delivery(job.delivery).progress.due_at);
+
+        self.webhooks[job.webhook.0 as usize].health = watch.health;
+        if watch.health.state == HealthState::Down && webhook.health.state != HealthState::Down {
+            self.change_each(|it| it.webhook == job.webhook, |it| it.progress.join_outage(now));
+        }
+        let changed = match watch.calls_for_disabling(&webhook, now) {
+            true => Some(self.set_status(job.webhook, WebhookStatus::Disabled, now)),
+            false => (watch.health != webhook.health).then_some(Notice::Changed(job.webhook)),
+        };
+        self.watches.insert(job.webhook, watch);
+        changed.into_iter().chain([recorded]).collect()
     }
 
     /// Picks a recent delivery, whose own attempts may still be under way.
@@ -119,24 +182,40 @@ impl Disk {
         })
     }
 
-    fn change(&mut self, seq: DeliverySeq, change: impl FnOnce(&mut Progress)) {
+    /// Keeps the indexes in step.
+    fn change(&mut self, seq: DeliverySeq, change: impl FnOnce(&mut Delivery)) {
         let delivery = &mut self.deliveries[seq.0 as usize];
         delivery.progress.due_at.map(|due_at| self.due.remove(&(delivery.webhook, due_at, seq)));
-        change(&mut delivery.progress);
+        change(delivery);
         self.due.extend(delivery.progress.due_at.map(|due_at| (delivery.webhook, due_at, seq)));
+        if let Some(key) = delivery.progress.order_key.clone() {
+            let line = self.lines.entry((delivery.webhook, key)).or_default();
+            if delivery.progress.is_open() {
+                line.insert(seq)
+            } else {
+                line.remove(&seq)
+            };
+        }
+    }
+
+    fn change_each(&mut self, chosen: impl Fn(&Delivery) -> bool, change: impl Fn(&mut Delivery)) {
+        let seqs: Vec<_> =
+            self.deliveries.iter().filter(|it| chosen(it)).map(|it| it.seq).collect();
+        seqs.into_iter().for_each(|seq| self.change(seq, &change));
     }
 
     fn fail(&mut self, chosen: impl Fn(&Delivery) -> bool, reason: FailureReason, now: Timestamp) {
-        let seqs: Vec<_> =
-            self.due.iter().map(|it| it.2).filter(|seq| chosen(self.delivery(*seq))).collect();
-        seqs.into_iter().for_each(|seq| self.change(seq, |progress| progress.fail(reason, now)));
+        self.change_each(
+            |it| it.progress.is_open() && chosen(it),
+            |it| it.progress.fail(reason, now),
+        );
     }
 
     fn backlog(&self, Refill { webhook, limit, replays_only }: Refill, now: Timestamp) -> Backlog {
         let replays =
             self.replays.iter().map(|(replay, seq)| (self.delivery(*seq).job(Some(*replay)), now));
         let due = (self.due.range((webhook, Timestamp(0), DeliverySeq(0))..))
-            .take_while(|it| it.0 == webhook && !replays_only)
+            .take_while(|it| it.0 == webhook && it.1 < Timestamp::NEVER && !replays_only)
             .map(|(_, due_at, seq)| (self.delivery(*seq).job(None), *due_at));
         Backlog::of(replays.filter(|(job, _)| job.webhook == webhook).chain(due), limit, now)
     }

@@ -10,7 +10,7 @@ mod world;
 use std::time::Duration;
 
 use proptest::{prelude::*, test_runner::RngSeed};
-use surehook_core::scheduler::Capacity;
+use surehook_core::{attempt::Trigger, scheduler::Capacity};
 
 use self::{
     receiver::Receiver,
@@ -45,7 +45,7 @@ fn a_seed_replays_exactly() {
 fn wait_of_healthy_webhook(hung: usize, hung_spaces: usize, space: i64) -> Duration {
     let mut scenario = Scenario::new(Capacity { sockets: 128, bytes: 1 << 20, unrecorded: 1024 });
     for number in 0..hung {
-        let policy = r#""timeout": "60s", "max_retries": 0"#;
+        let policy = r#""timeout": "60s", "max_retries": 0, "probe_when_down": false"#;
         let webhook = scenario.add_webhook((number % hung_spaces) as i64, policy, Receiver::Hung);
         scenario.at(Duration::ZERO, Input::Publish { webhook, count: 20 });
     }
@@ -83,4 +83,22 @@ fn concurrency_grows_to_its_limit_and_backs_off_from_a_throttle() {
     assert_eq!(run(Receiver::Slow).most_in_flight, 32);
     let refused = run(Receiver::Throttles { concurrency: 10 }).sends.len() - 2000;
     assert!((1..200).contains(&refused), "{refused} of 2000 were refused");
+}
+
+#[test]
+fn an_outage_gets_only_probes_at_growing_intervals_and_its_end_drains_the_backlog_at_once() {
+    let mut scenario = Scenario::new(Capacity { sockets: 1024, bytes: 1 << 20, unrecorded: 4096 });
+    let hour = Duration::from_hours(1);
+    let webhook =
+        scenario.add_webhook(1, r#""retry_schedule": ["12h"]"#, Receiver::Flaps { period: hour });
+    scenario.at(hour, Input::Publish { webhook, count: 500 });
+    let sends = World::run(scenario).sends;
+
+    let probes: Vec<_> = sends.iter().filter(|(_, job)| job.trigger == Trigger::Probe).collect();
+    let gaps: Vec<_> = probes.windows(2).map(|pair| (pair[1].0 - pair[0].0).as_secs()).collect();
+    assert_eq!(gaps[..8], [2, 4, 8, 16, 32, 60, 60, 60]);
+    assert!(probes.windows(2).all(|pair| pair[0].1.delivery != pair[1].1.delivery));
+    let during = sends.iter().filter(|(time, _)| (probes[0].0..2 * hour).contains(time));
+    assert_eq!(during.count(), probes.len() - 1);
+    assert!(sends.last().unwrap().0 < 2 * hour + Duration::from_secs(62));
 }

@@ -21,6 +21,8 @@ pub enum Input {
     },
     /// Of a delivery chosen at random.
     Replay,
+    Cancel,
+    Recover(WebhookSeq),
     SetStatus(WebhookSeq, WebhookStatus),
     Crash,
 }
@@ -96,6 +98,8 @@ impl Scenario {
                     &mut rng,
                     &[r#""rate_limit": null"#, r#""rate_limit": 0.5"#, r#""rate_limit": 40"#],
                 ),
+                pick(&mut rng, &[r#""ordering": "none""#, r#""ordering": "object""#]),
+                pick(&mut rng, &[r#""disable_after": "5d""#, r#""disable_after": "3h""#]),
             ];
             scenario.add_webhook(rng.i64(0..3), &policy.join(","), Receiver::random(&mut rng));
         }
@@ -117,7 +121,9 @@ impl Scenario {
                             pick(&mut rng, &[WebhookStatus::Paused, WebhookStatus::Disabled]),
                         )
                     }
-                    2..8 => Input::Replay,
+                    2 => Input::Cancel,
+                    3 if rng.u8(..4) == 0 => Input::Recover(webhook),
+                    4..8 => Input::Replay,
                     _ => Input::Publish { webhook, count: pick(&mut rng, &[1, 1, 1, 4, 4, 60]) },
                 };
                 scenario.at(time, input);

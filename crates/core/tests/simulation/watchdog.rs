@@ -6,8 +6,11 @@ use std::{
 };
 
 use surehook_core::{
+    attempt::Trigger,
     delivery::{DeliveryState, FailureReason},
+    health::HealthState,
     id::{DeliverySeq, WebhookSeq},
+    policy::Ordering,
     scheduler::{Capacity, Job, JobKey},
     time::Timestamp,
     webhook::WebhookStatus,
@@ -24,6 +27,7 @@ pub struct Watchdog {
     /// Deliveries whose automatic attempt has succeeded, and replays that have been made.
     done: BTreeSet<JobKey>,
     accepted: BTreeSet<DeliverySeq>,
+    probed: BTreeSet<WebhookSeq>,
     last_start: BTreeMap<WebhookSeq, Duration>,
 }
 
@@ -53,6 +57,17 @@ impl Watchdog {
             assert!(now < progress.window_ends_at, "started after its window: {job:?}");
             let is_due = progress.due_at.is_some_and(|due_at| due_at <= now);
             let may_go = is_due && webhook.status == WebhookStatus::Active;
+            let is_down = webhook.health.state == HealthState::Down;
+            assert!(
+                is_down == (job.trigger == Trigger::Probe) || !is_informed,
+                "misjudged: {job:?}"
+            );
+            assert!(job.trigger != Trigger::Probe || self.in_flight_to(job.webhook) == 0);
+            assert_eq!(
+                disk.ahead_of(disk.delivery(job.delivery)).next(),
+                None,
+                "out of order: {job:?}"
+            );
             assert!(may_go || !is_informed, "started out of turn: {job:?} {progress:?}");
         }
 
@@ -67,6 +82,7 @@ impl Watchdog {
         {
             assert!(time - last + Duration::from_millis(2) >= rate.interval(), "too fast: {job:?}");
         }
+        self.probed.extend((job.trigger == Trigger::Probe).then_some(job.webhook));
         self.sends.push((time, job));
     }
 
@@ -103,9 +119,12 @@ impl Watchdog {
             if progress.failure_reason == Some(FailureReason::RetriesExhausted) {
                 assert_eq!(progress.retries_used(), policy.max_retries);
             }
-            // Every schedule and backlog here fits in three days, so one left that long was lost.
+            // Short of an outage or an order, every backlog here drains in three days.
             if progress.failure_reason == Some(FailureReason::WindowExpired) {
-                let had_time = policy.retry_window.duration() >= Duration::from_hours(72);
+                let was_held =
+                    self.probed.contains(&delivery.webhook) || policy.ordering == Ordering::Object;
+                let had_time =
+                    policy.retry_window.duration() >= Duration::from_hours(72) && !was_held;
                 assert!(!had_time, "left to expire: {delivery:?}");
             }
         }

@@ -103,10 +103,14 @@ impl World {
     fn take(&mut self, step: Step) {
         match step {
             Step::Input(Input::Publish { webhook, count }) => {
-                let window = self.disk.webhook(webhook).policy.retry_window.duration();
-                self.after(window + Duration::from_secs(2), Step::Sweep);
+                self.sweep_after_window(webhook);
                 self.write(Write::Publish(webhook, count));
             }
+            Step::Input(Input::Recover(webhook)) => {
+                self.sweep_after_window(webhook);
+                self.write(Write::Recover(webhook));
+            }
+            Step::Input(Input::Cancel) => self.write(Write::Cancel),
             Step::Input(Input::Replay) => self.write(Write::Replay),
             Step::Input(Input::SetStatus(webhook, status)) => {
                 self.write(Write::SetStatus(webhook, status))
@@ -117,6 +121,11 @@ impl World {
             Step::Hear => self.hear(),
             Step::Finish(job, attempt) => self.finish(job, attempt),
         }
+    }
+
+    fn sweep_after_window(&mut self, webhook: WebhookSeq) {
+        let window = self.disk.webhook(webhook).policy.retry_window.duration();
+        self.after(window + Duration::from_secs(2), Step::Sweep);
     }
 
     /// Loses all that is in memory. Operators and the sweeper ask again.

@@ -68,6 +68,7 @@ impl Dispatcher {
         if self.engine.store.has_peers() {
             tracing::info!(slots = slots.len(), "this node's share of the sending changed");
         }
+        self.engine.dispatcher.slots.lock().clone_from(self.ownership.slots());
         self.engine.store.scan(slots, version);
         // Others can take what was given up as soon as the database hears of it.
         self.renewals.next_at = now.uptime;

@@ -1,6 +1,7 @@
 //! Connects the scheduler to the store, the network and the clock. It decides nothing itself.
 
 mod attempt;
+mod handle;
 mod leases;
 mod payloads;
 
@@ -18,8 +19,8 @@ use tokio::{
     sync::mpsc,
     time::{Instant, sleep_until},
 };
-use tokio_util::sync::CancellationToken;
 
+pub use self::handle::Handle;
 use self::{
     leases::Renewals,
     payloads::{FreshEvents, Loader},
@@ -46,7 +47,7 @@ struct Dispatcher {
     finished: mpsc::UnboundedSender<Finished>,
 }
 
-pub async fn run(engine: Arc<Engine>, mut notices: Notices, stop: CancellationToken) {
+pub async fn run(engine: Arc<Engine>, mut notices: Notices) {
     let (finished, mut finishes) = mpsc::unbounded_channel();
     let mut dispatcher = Dispatcher {
         scheduler: Scheduler::new(engine.config.capacity),
@@ -57,10 +58,11 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices, stop: CancellationTo
         fresh: FreshEvents::default(),
         loader: Loader::spawn(engine.clone()),
         finished,
-        engine,
+        engine: engine.clone(),
     };
     let (mut new_notices, mut new_finishes) = (Vec::new(), Vec::new());
-    let (mut timer, mut stopped) = (pin!(sleep_until(Instant::now())), pin!(stop.cancelled()));
+    let (mut timer, mut stopped) =
+        (pin!(sleep_until(Instant::now())), pin!(engine.stop.cancelled()));
     let mut give_up_at = None;
     dispatcher.share_changed(dispatcher.now());
     while give_up_at.is_none_or(|at| dispatcher.scheduler.under_way() > 0 && Instant::now() < at) {
@@ -70,8 +72,9 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices, stop: CancellationTo
             Some(Ok(renewed)) = dispatcher.renewals.pending.join_next() => {
                 dispatcher.renewed(renewed, dispatcher.now());
             }
+            () = engine.dispatcher.asked.notified() => engine.dispatcher.answer(&dispatcher.scheduler),
             () = &mut timer => {
-                dispatcher.engine.heartbeat.beat();
+                engine.heartbeat.beat();
                 timer.as_mut().reset(Instant::now() + HEARTBEAT);
             }
             () = &mut stopped, if !dispatcher.is_stopping => {

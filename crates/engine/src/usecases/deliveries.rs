@@ -1,21 +1,21 @@
-//! Reading deliveries, and replaying one.
+//! Reading deliveries, and replaying or cancelling one.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::Permission,
-    delivery::{Delivery, DeliveryState, FailureReason},
+    delivery::{Delivery, DeliveryState, FailureReason, WaitingFor},
     diagnosis::ErrorLabel,
     event::EventName,
     id::{DeliveryId, EventId, SpaceId, WebhookId},
     query::{Page, Paging},
     text::Line,
     time::Timestamp,
-    webhook::WebhookStatus,
+    webhook::{Webhook, WebhookStatus},
 };
 use surehook_store::{DeliveryRecord, Filter, Transaction};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::{Caller, Engine, Error, Result};
+use crate::{Caller, Engine, Error, Result, now};
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -51,14 +51,19 @@ pub struct DeliveryView {
     /// Of the last attempt, as is `status_code`.
     pub error_label: Option<ErrorLabel>,
     pub status_code: Option<u16>,
+    /// Why an open delivery is not being sent.
+    pub waiting_for: Option<WaitingFor>,
     pub next_attempt_at: Option<Timestamp>,
     pub retry_window_ends_at: Timestamp,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }
 
-impl From<DeliveryRecord> for DeliveryView {
-    fn from(DeliveryRecord { delivery, space, webhook, event }: DeliveryRecord) -> Self {
+impl DeliveryView {
+    fn of(
+        DeliveryRecord { delivery, space, webhook, event }: DeliveryRecord,
+        waiting_for: Option<WaitingFor>,
+    ) -> Self {
         let progress = delivery.progress;
         Self {
             id: delivery.id,
@@ -73,7 +78,8 @@ impl From<DeliveryRecord> for DeliveryView {
             retries_used: progress.retries_used(),
             error_label: progress.error_label,
             status_code: progress.status_code,
-            next_attempt_at: progress.due_at,
+            waiting_for,
+            next_attempt_at: progress.due_at.filter(|_| !progress.is_blocked()),
             retry_window_ends_at: progress.window_ends_at,
             created_at: delivery.created_at,
             ended_at: progress.ended_at,
@@ -92,18 +98,52 @@ impl Engine {
             query;
         let readable = self.readable(caller, space.as_ref())?;
         let filter = Filter { webhook, event, object_id, state, error_label, from, to, ..readable };
-        Ok(self.store.deliveries(filter, paging).await?.map(DeliveryView::from))
+        let Page { items, next_cursor } = self.store.deliveries(filter, paging).await?;
+        Ok(Page { items: self.delivery_views(items).await, next_cursor })
     }
 
     pub async fn delivery(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryView> {
+        Ok(self.delivery_views(vec![self.find_delivery(caller, id).await?]).await.remove(0))
+    }
+
+    async fn find_delivery(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryRecord> {
         caller.require(Permission::Read)?;
         let found = self.store.delivery(id).await?.filter(|it| caller.sees(it.delivery.space));
-        found.map(DeliveryView::from).ok_or_else(|| Error::unknown_or_purged("delivery", id))
+        found.ok_or_else(|| Error::unknown_or_purged("delivery", id))
     }
 
     /// Stores a request for one attempt now, whatever the delivery's state.
     pub async fn replay(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryView> {
         self.change_delivery(caller, id, request_replay).await
+    }
+
+    /// Ends an open delivery. An attempt that is already in flight may still succeed.
+    pub async fn cancel(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryView> {
+        let cancel = |tx: &mut Transaction, delivery: &Delivery| match delivery.progress.state {
+            DeliveryState::Success => {
+                Err(Error::Conflict("the delivery has already succeeded".into()))
+            }
+            _ => Ok(tx.cancel(delivery)?),
+        };
+        self.change_delivery(caller, id, cancel).await
+    }
+
+    pub(super) async fn delivery_views(&self, records: Vec<DeliveryRecord>) -> Vec<DeliveryView> {
+        let now = now();
+        let due = records
+            .iter()
+            .map(|it| &it.delivery)
+            .filter(|it| it.progress.due_at.is_some_and(|at| at <= now));
+        let sending = self.dispatcher.sending(due.map(|it| (it.webhook, it.seq)).collect());
+        let sending = self.stop.run_until_cancelled(sending).await.unwrap_or_default();
+        let catalog = self.store.catalog();
+        let view = |record: DeliveryRecord| {
+            let (delivery, webhook) = (&record.delivery, catalog.webhook(record.delivery.webhook));
+            let waiting_for = webhook
+                .and_then(|it| delivery.waiting_for(it, sending.contains(&delivery.seq), now));
+            DeliveryView::of(record, waiting_for)
+        };
+        records.into_iter().map(view).collect()
     }
 
     async fn change_delivery(
@@ -112,11 +152,11 @@ impl Engine {
         id: DeliveryId,
         change: fn(&mut Transaction, &Delivery) -> Result<()>,
     ) -> Result<DeliveryView> {
-        let asker = caller.clone();
+        let seq = self.find_delivery(caller, id).await?.delivery.seq;
+        caller.require(Permission::Manage)?;
         let checked = move |tx: &mut Transaction| {
-            let found = tx.delivery(&id)?.filter(|delivery| asker.sees(delivery.space));
-            let delivery = found.ok_or_else(|| Error::unknown_or_purged("delivery", id))?;
-            asker.require(Permission::Manage)?;
+            let delivery =
+                tx.delivery(seq)?.ok_or_else(|| Error::unknown_or_purged("delivery", id))?;
             change(tx, &delivery)
         };
         self.store.change(checked).await?;
@@ -125,11 +165,17 @@ impl Engine {
 }
 
 fn request_replay(tx: &mut Transaction, delivery: &Delivery) -> Result<()> {
-    match tx.catalog.webhook(delivery.webhook) {
-        None => Err(Error::Conflict("the delivery's webhook has been deleted".into())),
-        Some(webhook) if webhook.status == WebhookStatus::Disabled => Err(Error::Conflict(
-            format!("the webhook {} is disabled; make it active first", webhook.id),
-        )),
-        Some(_) => Ok(tx.request_replay(delivery)?),
+    let deleted = || Error::Conflict("the delivery's webhook has been deleted".into());
+    require_enabled(tx.catalog.webhook(delivery.webhook).ok_or_else(deleted)?)?;
+    Ok(tx.request_replay(delivery)?)
+}
+
+pub(super) fn require_enabled(webhook: &Webhook) -> Result<()> {
+    match webhook.status {
+        WebhookStatus::Disabled => Err(Error::Conflict(format!(
+            "the webhook {} is disabled; make it active first",
+            webhook.id
+        ))),
+        _ => Ok(()),
     }
 }

@@ -1,17 +1,21 @@
-//! Reading events back.
+//! Reading events back, and sending one again.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::{
+    access::Permission,
+    delivery::DeliveryState,
     event::{Event, EventName},
-    id::{EventId, SpaceId},
+    id::{EventId, SpaceId, WebhookId},
     invalid::require,
     query::{Page, Paging},
     text::Line,
     time::Timestamp,
+    webhook::Skip,
 };
-use surehook_store::{EventRecord, Filter};
+use surehook_store::{EventRecord, Filter, Transaction};
 use utoipa::{IntoParams, ToSchema};
 
+use super::{DeliveryView, Published, require_enabled};
 use crate::{Caller, Engine, Error, Result};
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -41,6 +45,29 @@ impl From<EventRecord> for EventView {
     }
 }
 
+/// What became of an event at one webhook: its delivery, or the `reason` that it got none.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Outcome {
+    pub webhook: WebhookId,
+    pub state: Option<DeliveryState>,
+    pub reason: Option<Skip>,
+    pub delivery: Option<DeliveryView>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct EventDetail {
+    #[serde(flatten)]
+    pub event: EventView,
+    pub outcomes: Vec<Outcome>,
+}
+
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resend {
+    /// Defaults to each webhook that had the event.
+    pub webhook: Option<WebhookId>,
+}
+
 impl Engine {
     pub async fn events(
         &self,
@@ -53,8 +80,69 @@ impl Engine {
         Ok(self.store.events(filter, paging).await?.map(EventView::from))
     }
 
-    pub async fn event(&self, caller: &Caller, id: EventId) -> Result<EventView> {
-        self.find_event(caller, id).await.map(EventView::from)
+    /// The event, and what became of it at each webhook of its space.
+    pub async fn event(&self, caller: &Caller, id: EventId) -> Result<EventDetail> {
+        let record = self.find_event(caller, id).await?;
+        let (deliveries, skips) = self.store.outcomes(record.seq).await?;
+        let served: Vec<_> = deliveries.iter().map(|it| it.delivery.webhook).collect();
+        let delivered = self.delivery_views(deliveries).await.into_iter().rev().map(|it| Outcome {
+            webhook: it.webhook.clone(),
+            state: Some(it.state),
+            reason: None,
+            delivery: Some(it),
+        });
+        let catalog = self.store.catalog();
+        let others = catalog
+            .webhooks(Some(caller.space(&catalog, &record.space)?.seq))
+            .filter(|it| !served.contains(&it.seq));
+        let skipped = others.map(|webhook| {
+            let reason = match skips.iter().find(|(seq, _)| *seq == webhook.seq) {
+                Some((_, reason)) => *reason,
+                None if webhook.seq.0 > record.catalog_version => Skip::CreatedLater,
+                None => Skip::NotSubscribed,
+            };
+            Outcome {
+                webhook: webhook.id.clone(),
+                state: None,
+                reason: Some(reason),
+                delivery: None,
+            }
+        });
+        Ok(EventDetail { outcomes: delivered.chain(skipped).collect(), event: record.into() })
+    }
+
+    /// Replays the event to one webhook, which need not have had it, or to each that had it.
+    pub async fn resend(
+        &self,
+        caller: &Caller,
+        id: EventId,
+        Resend { webhook }: Resend,
+    ) -> Result<Published> {
+        let EventRecord { seq, space, event, .. } = self.find_event(caller, id).await?;
+        caller.require(Permission::Manage)?;
+        let caller = self.confine(caller.clone(), Some(&space))?;
+        let resend = move |tx: &mut Transaction| {
+            let mut deliveries = tx.deliveries_of(seq)?;
+            if let Some(id) = &webhook {
+                let webhook = caller.webhook(tx.catalog, id)?;
+                require_enabled(webhook)?;
+                deliveries.retain(|it| it.webhook == webhook.seq);
+                if deliveries.is_empty() {
+                    return Ok(tx.deliver_late(webhook, vec![seq.0])?);
+                }
+            }
+            deliveries.retain(|it| {
+                tx.catalog.webhook(it.webhook).is_some_and(|it| require_enabled(it).is_ok())
+            });
+            if deliveries.is_empty() {
+                return Err(Error::Conflict(
+                    "no enabled webhook has had this event; name one in webhook".into(),
+                ));
+            }
+            deliveries.iter().try_for_each(|it| tx.request_replay(it))?;
+            Ok(deliveries.len())
+        };
+        Ok(Published { id: event.id, deliveries: self.store.change(resend).await? as u32 })
     }
 
     async fn find_event(&self, caller: &Caller, id: EventId) -> Result<EventRecord> {

@@ -1,8 +1,10 @@
 //! What callers can do, one file for each of the API's nouns.
 
 mod attempts;
+mod bulk;
 mod deliveries;
 mod events;
+mod feed;
 mod keys;
 mod publish;
 mod secrets;
@@ -20,8 +22,8 @@ use surehook_store::Filter;
 use utoipa::IntoParams;
 
 pub use self::{
-    attempts::*, deliveries::*, events::*, keys::*, publish::*, secrets::*, test_send::*,
-    webhooks::*,
+    attempts::*, bulk::*, deliveries::*, events::*, feed::*, keys::*, publish::*, secrets::*,
+    test_send::*, webhooks::*,
 };
 use crate::{Caller, Engine, Result};
 

@@ -4,6 +4,7 @@ use serde::Serialize;
 use surehook_core::{
     access::Permission,
     headers::CustomHeaders,
+    health::HealthState,
     id::{SpaceId, WebhookId, WebhookSeq},
     invalid::{Invalid, require},
     policy::Policy,
@@ -31,6 +32,8 @@ pub struct WebhookView {
     pub url: Target,
     pub events: Subscription,
     pub status: WebhookStatus,
+    pub health: HealthState,
+    pub health_since: Timestamp,
     /// In lists and for `read` keys, the values are masked.
     pub headers: CustomHeaders,
     pub alert_emails: AlertEmails,
@@ -57,6 +60,8 @@ impl WebhookView {
             url: it.url,
             events: it.events,
             status: it.status,
+            health: it.health.state,
+            health_since: it.health.since,
             headers: it.headers,
             alert_emails: it.alert_emails,
             metadata: it.metadata,

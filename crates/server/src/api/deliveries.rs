@@ -17,6 +17,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_deliveries))
         .routes(routes!(get_delivery))
         .routes(routes!(replay_delivery))
+        .routes(routes!(cancel_delivery))
 }
 
 /// List deliveries
@@ -51,4 +52,16 @@ async fn replay_delivery(
     ById(caller, id): ById<DeliveryId>,
 ) -> Result<(StatusCode, Json<DeliveryView>)> {
     Ok((StatusCode::ACCEPTED, Json(engine.replay(&caller, id).await?)))
+}
+
+/// Cancel a delivery
+///
+/// Nothing more is tried. An attempt that is already in flight may still succeed.
+#[utoipa::path(post, path = "/api/v1/deliveries/{id}/cancel", tag = "deliveries",
+    params(("id" = String, Path)), responses((status = ACCEPTED, body = DeliveryView)))]
+async fn cancel_delivery(
+    State(engine): Service,
+    ById(caller, id): ById<DeliveryId>,
+) -> Result<(StatusCode, Json<DeliveryView>)> {
+    Ok((StatusCode::ACCEPTED, Json(engine.cancel(&caller, id).await?)))
 }

@@ -11,7 +11,9 @@ use surehook_core::{
     query::{Page, Paging},
     text::Line,
 };
-use surehook_engine::{Config, EventQuery, EventView, InSpace, Published};
+use surehook_engine::{
+    Config, EventDetail, EventQuery, EventView, Feed, FeedQuery, InSpace, Published, Resend,
+};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -26,6 +28,8 @@ pub fn routes() -> Routes {
         .routes(routes!(publish, list_events))
         .routes(routes!(publish_batch))
         .routes(routes!(get_event))
+        .routes(routes!(resend_event))
+        .routes(routes!(read_feed))
 }
 
 /// The engine checks the size of `data` exactly. This leaves room for the fields round it.
@@ -33,6 +37,8 @@ pub fn event_limit(config: &Config) -> (usize, String) {
     let limit = config.max_event_bytes;
     (limit + (32 << 10), format!("{limit} bytes for an event"))
 }
+
+impl BodyLimit for Resend {}
 
 impl BodyLimit for NewEvent {
     fn limit(config: &Config) -> (usize, String) {
@@ -129,12 +135,39 @@ async fn list_events(
     Ok(Json(engine.events(&caller, query, paging).await?))
 }
 
-/// Get an event
+/// Follow a space's events
+///
+/// Oldest first, and none is ever skipped. With `wait`, it answers as soon as there is one.
+#[utoipa::path(get, path = "/api/v1/events/feed", tag = "events", params(FeedQuery, Paging),
+    responses((status = OK, body = Feed)))]
+async fn read_feed(
+    State(engine): Service,
+    Auth(caller): Auth,
+    Listing(query, paging): Listing<FeedQuery>,
+) -> Result<Json<Feed>> {
+    Ok(Json(engine.feed(&caller, query, paging).await?))
+}
+
+/// Get an event, with its outcome at each webhook
 #[utoipa::path(get, path = "/api/v1/events/{id}", tag = "events",
-    params(("id" = String, Path), InSpace), responses((status = OK, body = EventView)))]
+    params(("id" = String, Path), InSpace), responses((status = OK, body = EventDetail)))]
 async fn get_event(
     State(engine): Service,
     ById(caller, id): ById<EventId>,
-) -> Result<Json<EventView>> {
+) -> Result<Json<EventDetail>> {
     Ok(Json(engine.event(&caller, id).await?))
+}
+
+/// Send an event again
+///
+/// Replays it to each webhook that had it, or to the one named, which need not have had it.
+#[utoipa::path(post, path = "/api/v1/events/{id}/resend", tag = "events",
+    params(("id" = String, Path), InSpace), request_body = Option<Resend>,
+    responses((status = ACCEPTED, body = Published)))]
+async fn resend_event(
+    State(engine): Service,
+    ById(caller, id): ById<EventId>,
+    Body(resend, _): Body<Resend>,
+) -> Result<(StatusCode, Json<Published>)> {
+    Ok((StatusCode::ACCEPTED, Json(engine.resend(&caller, id, resend).await?)))
 }

@@ -5,6 +5,7 @@ mod events;
 mod health;
 mod keys;
 mod logs;
+mod replays;
 mod spaces;
 mod webhooks;
 
@@ -44,6 +45,7 @@ pub fn routes() -> Router<App> {
         .merge(webhooks::routes())
         .merge(events::routes())
         .merge(deliveries::routes())
+        .merge(replays::routes())
         .merge(logs::routes())
         .merge(health::routes())
         .split_for_parts();

@@ -80,11 +80,12 @@ fn read_diagnosis(row: &mut Row) -> Result<Option<Box<Diagnosis>>> {
 
 /// An attempt, and the body that it sent.
 pub fn get(db: &mut Db, id: &AttemptId) -> Result<Option<(AttemptRecord, Option<String>)>> {
-    let Some(record) = load(db, "a.id = ?1", &values![id])?.pop() else { return Ok(None) };
+    let seq = History::Attempts.find(db, &id.0)?;
+    let Some(record) = load(db, "a.seq = ?1", &values![seq])?.pop() else { return Ok(None) };
     let sql = "SELECT a.test_payload, d.event, d.body
-               FROM attempts a LEFT JOIN deliveries d ON d.seq = a.delivery WHERE a.id = ?1";
-    let source =
-        db.all(sql, &values![id], |row| Ok((row.maybe_text_bytes()?, row.maybe()?, row.maybe()?)))?;
+               FROM attempts a LEFT JOIN deliveries d ON d.seq = a.delivery WHERE a.seq = ?1";
+    let source = db
+        .all(sql, &values![seq], |row| Ok((row.maybe_text_bytes()?, row.maybe()?, row.maybe()?)))?;
     let payload = match source.into_iter().next() {
         Some((_, Some(event), Some(format))) => {
             events::load(db, vec![event])?.pop().map(|it| it.event.body(format))
@@ -101,7 +102,7 @@ pub fn list(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Page<Attempt
         "delivery IN (SELECT seq FROM deliveries WHERE event IN rarray(?))",
     )?;
     if let Some(id) = &filter.delivery {
-        search.narrow("delivery = (SELECT seq FROM deliveries WHERE id = ?)", id.into_value());
+        search.narrow("delivery = ?", History::Deliveries.find(db, &id.0)?.into_value());
     }
     match filter.status {
         Some(AttemptStatus::Success) => search.and_always("error_label = 'OK'"),

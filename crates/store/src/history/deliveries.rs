@@ -2,7 +2,7 @@
 
 use surehook_core::{
     delivery::{Delivery, DeliveryState},
-    id::{DeliveryId, SpaceId, WebhookId},
+    id::{DeliveryId, EventSeq, SpaceId, WebhookId},
     query::{Page, Paging},
 };
 
@@ -46,16 +46,25 @@ fn load(db: &mut Db, condition: &str, params: &[Value]) -> Result<Vec<DeliveryRe
 }
 
 pub fn get(db: &mut Db, id: &DeliveryId) -> Result<Option<DeliveryRecord>> {
-    Ok(load(db, "id = ?1", &values![id])?.pop())
+    let seq = History::Deliveries.find(db, &id.0)?;
+    Ok(load(db, "seq = ?1", &values![seq])?.pop())
+}
+
+pub fn of_event(db: &mut Db, event: EventSeq) -> Result<Vec<DeliveryRecord>> {
+    load(db, "event = ?1", &values![event])
 }
 
 pub fn list(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Page<DeliveryRecord>> {
+    let Page { items, next_cursor } = search(db, filter)?.page(db, paging)?;
+    Ok(Page { items: load(db, "seq IN rarray(?1)", &[Value::List(items)])?, next_cursor })
+}
+
+pub fn search<'a>(db: &mut Db, filter: &'a Filter) -> Result<Search<'a>> {
     let mut search = Search::new(db, History::Deliveries, filter)?;
     search.narrow_to_events(db, "event IN rarray(?)")?;
     search.and("state = ?", filter.state);
     if filter.state.is_some_and(|state| state != DeliveryState::Success) {
         search.and_always("state <> 'success'");
     }
-    let Page { items, next_cursor } = search.page(db, paging)?;
-    Ok(Page { items: load(db, "seq IN rarray(?1)", &[Value::List(items)])?, next_cursor })
+    Ok(search)
 }

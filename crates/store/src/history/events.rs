@@ -1,17 +1,23 @@
 //! Finding and loading events.
 
+use foldhash::HashMap;
 use serde_json::value::RawValue;
 use surehook_core::{
     event::{Data, Event, EventName, EventObject},
-    id::{EventId, EventSeq, EventUuid, SpaceId, SpaceSeq},
+    id::{EventId, EventSeq, EventUuid, SpaceId, SpaceSeq, WebhookSeq},
     query::{Cursor, Page, Paging},
     text::Line,
+    webhook::Skip,
 };
 
-use super::{Filter, History, search::Search};
+use super::{
+    Filter, History,
+    search::{Direction, Search},
+};
 use crate::{
     Error, Result,
     event_key::EventKey,
+    head::Head,
     sql::{Db, Row, Value, values},
 };
 
@@ -25,6 +31,8 @@ pub(super) const SUMMARY_COLUMNS: &str = "e.given_id, e.id, e.name, e.object_id"
 pub struct EventRecord {
     pub seq: EventSeq,
     pub space: SpaceId,
+    /// Webhooks with a higher sequence number were created after it.
+    pub catalog_version: i64,
     pub event: Event,
 }
 
@@ -51,11 +59,12 @@ impl EventSummary {
 /// Newest first.
 pub fn load(db: &mut Db, seqs: Vec<i64>) -> Result<Vec<EventRecord>> {
     let sql = format!(
-        "SELECT e.seq, s.id, {SUMMARY_COLUMNS}, e.object_type, e.api_version, e.created_at, e.data
+        "SELECT e.seq, s.id, e.version, {SUMMARY_COLUMNS},
+                e.object_type, e.api_version, e.created_at, e.data
          FROM events e JOIN spaces s ON s.seq = e.space WHERE e.seq IN rarray(?1)"
     );
     let mut records = db.all(&sql, &[Value::List(seqs)], |row| {
-        let (seq, space) = (row.take()?, row.take()?);
+        let (seq, space, catalog_version) = (row.take()?, row.take()?, row.take()?);
         let summary = EventSummary::read(row)?.ok_or_else(|| Error::fault("an event has no id"))?;
         let event = Event {
             id: summary.id,
@@ -68,26 +77,57 @@ pub fn load(db: &mut Db, seqs: Vec<i64>) -> Result<Vec<EventRecord>> {
                     .map_err(Error::fault)?,
             ),
         };
-        Ok(EventRecord { seq, space, event })
+        Ok(EventRecord { seq, space, catalog_version, event })
     })?;
     records.sort_unstable_by_key(|record| std::cmp::Reverse(record.seq));
     Ok(records)
 }
 
+/// Keeps as many from the front as fit in a page, and returns whether any were dropped.
+fn cut_to_page(db: &mut Db, seqs: &mut Vec<i64>) -> Result<bool> {
+    let sql = "SELECT seq, bytes FROM events WHERE seq IN rarray(?1)";
+    let sizes = db.all(sql, &[Value::List(seqs.clone())], |row| Ok((row.take()?, row.take()?)))?;
+    let (sizes, count, mut total) = (HashMap::<i64, usize>::from_iter(sizes), seqs.len(), 0);
+    seqs.retain(|seq| {
+        let fits = total < PAGE_BYTES;
+        total += sizes.get(seq).unwrap_or(&0);
+        fits
+    });
+    Ok(seqs.len() < count)
+}
+
 pub fn list(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Page<EventRecord>> {
     let Page { items: mut seqs, mut next_cursor } = search(db, filter)?.page(db, paging)?;
-    let sql = "SELECT bytes FROM events WHERE seq IN rarray(?1) ORDER BY seq DESC";
-    let mut total = 0;
-    let is_last = |bytes| {
-        total += bytes;
-        total >= PAGE_BYTES
-    };
-    let sizes: Vec<usize> = db.column(sql, &[Value::List(seqs.clone())])?;
-    if let Some(last) = sizes.into_iter().position(is_last).filter(|last| last + 1 < seqs.len()) {
-        seqs.truncate(last + 1);
-        next_cursor = Some(Cursor(seqs[last]));
+    if cut_to_page(db, &mut seqs)? {
+        next_cursor = seqs.last().copied().map(Cursor);
     }
     Ok(Page { items: load(db, seqs)?, next_cursor })
+}
+
+/// Events after the cursor, oldest first, or `None` if the cursor cannot be carried on from.
+///
+/// Numbers are handed out in commit order, so everything up to the head is visible and nothing
+/// can appear behind the cursor later.
+pub fn feed(
+    db: &mut Db,
+    filter: &Filter,
+    paging: Paging,
+) -> Result<Option<(Vec<EventRecord>, Cursor)>> {
+    let (after, last) = (paging.cursor.map_or(0, |it| it.0), Head::read(db)?.last_event);
+    if after > last {
+        return Ok(None);
+    }
+    let mut seqs =
+        search(db, filter)?.run(db, after + 1..last + 1, Direction::OldestFirst, paging.limit())?;
+    let is_full = cut_to_page(db, &mut seqs)? || seqs.len() == paging.limit();
+    let next = Cursor(seqs.last().copied().filter(|_| is_full).unwrap_or(last));
+    Ok(Some((load(db, seqs)?.into_iter().rev().collect(), next)))
+}
+
+/// The recorded reasons why an event got no delivery at a webhook.
+pub fn skips(db: &mut Db, event: EventSeq) -> Result<Vec<(WebhookSeq, Skip)>> {
+    let sql = "SELECT webhook, reason FROM skips WHERE event = ?1";
+    db.all(sql, &values![event], |row| Ok((row.take()?, row.take()?)))
 }
 
 fn search<'a>(db: &mut Db, filter: &'a Filter) -> Result<Search<'a>> {
@@ -101,8 +141,9 @@ fn search<'a>(db: &mut Db, filter: &'a Filter) -> Result<Search<'a>> {
 pub fn with_id(db: &mut Db, id: &EventId, space: Option<SpaceSeq>) -> Result<Vec<EventSeq>> {
     let mut found = EventKey::events_with_id(db, id, space)?;
     if let Ok(uuid) = id.as_str().parse::<EventUuid>() {
-        let sql = "SELECT seq FROM events WHERE id = ?1 AND space = coalesce(?2, space)";
-        found.extend(db.column::<EventSeq>(sql, &values![&uuid, space])?);
+        let sql = "SELECT seq FROM events WHERE seq = ?1 AND space = coalesce(?2, space)";
+        let seq = History::Events.find(db, &uuid.0)?;
+        found.extend(db.column::<EventSeq>(sql, &values![seq, space])?);
     }
     Ok(found)
 }
@@ -110,7 +151,7 @@ pub fn with_id(db: &mut Db, id: &EventId, space: Option<SpaceSeq>) -> Result<Vec
 pub(super) fn of_object(db: &mut Db, id: &Line, space: Option<SpaceSeq>) -> Result<Vec<EventSeq>> {
     let filter = Filter { space, object_id: Some(id.clone()), ..Filter::default() };
     Ok(search(db, &filter)?
-        .run(db, i64::MAX, i32::MAX as usize)?
+        .run(db, 0..i64::MAX, Direction::OldestFirst, i32::MAX as usize)?
         .into_iter()
         .map(EventSeq)
         .collect())

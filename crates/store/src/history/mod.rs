@@ -5,20 +5,25 @@
 pub mod attempts;
 pub mod deliveries;
 pub mod events;
-mod search;
+pub mod search;
+
+use std::ops::Range;
 
 use surehook_core::{
     attempt::AttemptStatus,
     delivery::DeliveryState,
     diagnosis::ErrorLabel,
     event::EventName,
-    id::{DeliveryId, EventId, SpaceSeq, WebhookId},
+    id::{DeliveryId, EventId, SpaceSeq, WebhookId, time_of},
     text::Line,
     time::Timestamp,
 };
 
+use uuid::Uuid;
+
 use crate::{
     Result,
+    head::Head,
     sql::{Db, values},
 };
 
@@ -62,6 +67,42 @@ impl History {
 
     fn time_column(self) -> &'static str {
         if self == Self::Attempts { "sent_at" } else { "created_at" }
+    }
+
+    /// The slices that can hold rows of these numbers and times, oldest first. The one still being
+    /// filled always can.
+    pub fn slices(
+        self,
+        db: &mut Db,
+        range: Range<i64>,
+        from: Option<Timestamp>,
+        to: Option<Timestamp>,
+    ) -> Result<Vec<i64>> {
+        let newest = Head::read(db)?.last_of(self).min(range.end) >> SLICE_BITS;
+        let (from, to) = (from.map_or(i64::MIN, |it| it.0), to.unwrap_or(Timestamp::NEVER));
+        let mut slices = db.column(
+            "SELECT slice FROM slices
+             WHERE history = ?1 AND slice >= ?2 AND slice < ?3 AND latest >= ?4 AND earliest <= ?5
+             ORDER BY slice",
+            &values![self.table(), range.start >> SLICE_BITS, newest, from, to],
+        )?;
+        slices.push(newest);
+        Ok(slices)
+    }
+
+    /// The row with this public id. It is in a slice that spans the id's time.
+    pub fn find(self, db: &mut Db, id: &Uuid) -> Result<Option<i64>> {
+        let (table, time) = (self.table(), Some(time_of(id)));
+        let sql = format!("SELECT seq FROM {table} WHERE seq >= ?1 AND seq < ?2 AND id = ?3");
+        let params = (self.slices(db, 0..i64::MAX, time, time)?.into_iter()).map(|slice| {
+            values![slice << SLICE_BITS, (slice + 1) << SLICE_BITS, &id.as_bytes()[..]]
+        });
+        Ok(db.all_for_each(&sql, params, |row| row.take())?.concat().pop())
+    }
+
+    /// No row from this time on has a lower number.
+    pub fn first_from(self, db: &mut Db, from: Option<Timestamp>) -> Result<i64> {
+        Ok(self.slices(db, 0..i64::MAX, from, None)?[0] << SLICE_BITS)
     }
 
     /// Notes the times spanned by each slice that the rows up to `last` have left behind.

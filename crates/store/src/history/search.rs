@@ -1,4 +1,6 @@
-//! Finds the sequence numbers that match a filter, newest first.
+//! Finds the sequence numbers that match a filter.
+
+use std::ops::Range;
 
 use surehook_core::{
     diagnosis::ErrorLabel,
@@ -6,12 +8,17 @@ use surehook_core::{
     query::{Page, Paging},
 };
 
-use super::{Filter, History, SLICE_BITS, events};
+use super::{Filter, History, events};
 use crate::{
     Result,
-    head::Head,
     sql::{Column, Db, Value, values},
 };
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    NewestFirst,
+    OldestFirst,
+}
 
 pub struct Search<'a> {
     history: History,
@@ -86,59 +93,87 @@ impl<'a> Search<'a> {
     }
 
     pub fn page(self, db: &mut Db, paging: Paging) -> Result<Page<i64>> {
-        let seqs = self.run(db, paging.before(), paging.limit() + 1)?;
+        let seqs = self.run(db, 0..paging.before(), Direction::NewestFirst, paging.limit() + 1)?;
         Ok(Page::of(seqs.into_iter().map(|seq| (seq, seq)), paging))
     }
 
-    pub fn run(mut self, db: &mut Db, before: i64, limit: usize) -> Result<Vec<i64>> {
-        if self.is_empty {
-            return Ok(Vec::new());
-        }
-        let table = self.history.table();
-        // The `+ 0` keeps the planner from walking the whole table in `seq` order.
-        self.and("seq + 0 < ?", Some(before));
-        if self.is_narrow {
-            let sql = format!(
-                "SELECT seq FROM {table} WHERE true{} ORDER BY seq + 0 DESC LIMIT {limit}",
-                self.conditions
-            );
-            return db.column(&sql, &self.params);
-        }
-        let slices = self.slices(db, before)?;
-        self.push("(seq >> 10) IN rarray(?)", Value::List(Vec::new()));
-        let sql = format!(
-            "SELECT seq FROM {table} WHERE true{} ORDER BY (seq >> 10) DESC, seq DESC LIMIT {limit}",
-            self.conditions
-        );
-        // Common values fill a page from the first slices, and rare ones need few round trips.
-        let (mut found, mut rest, mut step) = (Vec::new(), &slices[..], 2);
-        while found.len() < limit && !rest.is_empty() {
-            let these;
-            (these, rest) = rest.split_at(step.min(rest.len()));
-            self.params.pop();
-            self.params.push(Value::List(these.into()));
-            found.extend(db.column::<i64>(&sql, &self.params)?);
-            step = (step * 4).min(2048);
-        }
+    pub fn run(
+        mut self,
+        db: &mut Db,
+        range: Range<i64>,
+        direction: Direction,
+        limit: usize,
+    ) -> Result<Vec<i64>> {
+        let way = if direction == Direction::NewestFirst { "DESC" } else { "ASC" };
+        let order = if self.is_narrow {
+            format!("seq + 0 {way}")
+        } else {
+            format!("(seq >> 10) {way}, seq {way}")
+        };
+        let mut found = Vec::new();
+        self.in_steps(
+            db,
+            range,
+            direction,
+            ("seq", &format!("ORDER BY {order} LIMIT {limit}")),
+            |seqs| {
+                found.extend(seqs);
+                found.len() < limit
+            },
+        )?;
         found.truncate(limit);
         Ok(found)
     }
 
-    /// The slices that can hold a match, newest first. The one still being filled always can.
-    fn slices(&self, db: &mut Db, before: i64) -> Result<Vec<i64>> {
-        let newest = Head::read(db)?.last_of(self.history).min(before) >> SLICE_BITS;
-        let (from, to) = (self.filter.from.map(|it| it.0), self.filter.to.map(|it| it.0));
-        let older = db.column(
-            "SELECT slice FROM slices
-             WHERE history = ?1 AND slice < ?2 AND latest >= ?3 AND earliest <= ?4
-             ORDER BY slice DESC",
-            &values![
-                self.history.table(),
-                newest,
-                from.unwrap_or(i64::MIN),
-                to.unwrap_or(i64::MAX)
-            ],
-        )?;
-        Ok([newest].into_iter().chain(older).collect())
+    pub fn count(mut self, db: &mut Db, range: Range<i64>) -> Result<u64> {
+        let mut total = 0;
+        self.in_steps(db, range, Direction::OldestFirst, ("count(*)", ""), |counts| {
+            total += counts.iter().sum::<i64>() as u64;
+            true
+        })?;
+        Ok(total)
+    }
+
+    /// Queries more slices at each step, while `wants_more`. Common values then fill a page from the
+    /// first slices, rare ones need few round trips, and no read lasts long.
+    fn in_steps(
+        &mut self,
+        db: &mut Db,
+        range: Range<i64>,
+        direction: Direction,
+        (column, ending): (&str, &str),
+        mut wants_more: impl FnMut(Vec<i64>) -> bool,
+    ) -> Result<()> {
+        if self.is_empty {
+            return Ok(());
+        }
+        // The `+ 0` keeps the planner from walking the whole table in `seq` order.
+        self.and("seq + 0 >= ?", Some(range.start));
+        self.and("seq + 0 < ?", Some(range.end));
+        let table = self.history.table();
+        let sql = |conditions: &str| {
+            format!("SELECT {column} FROM {table} WHERE true{conditions} {ending}")
+        };
+        if self.is_narrow {
+            wants_more(db.column(&sql(&self.conditions), &self.params)?);
+            return Ok(());
+        }
+        let mut slices = self.history.slices(db, range, self.filter.from, self.filter.to)?;
+        if direction == Direction::NewestFirst {
+            slices.reverse();
+        }
+        self.push("(seq >> 10) IN rarray(?)", Value::List(Vec::new()));
+        let (sql, mut rest, mut step) = (sql(&self.conditions), &slices[..], 2);
+        while !rest.is_empty() {
+            let these;
+            (these, rest) = rest.split_at(step.min(rest.len()));
+            self.params.pop();
+            self.params.push(Value::List(these.into()));
+            if !wants_more(db.column(&sql, &self.params)?) {
+                break;
+            }
+            step = (step * 4).min(2048);
+        }
+        Ok(())
     }
 }

@@ -59,6 +59,24 @@ impl Db {
         Ok(rows)
     }
 
+    /// The rows for each set of parameters, in one round trip.
+    pub fn all_for_each<'v, T, const N: usize>(
+        &mut self,
+        sql: &str,
+        params: impl IntoIterator<Item = [Value<'v>; N]>,
+        mut read: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<Vec<Vec<T>>> {
+        let params: Vec<_> = params.into_iter().collect();
+        let mut rows: Vec<_> = params.iter().map(|_| Vec::new()).collect();
+        if !params.is_empty() {
+            let params: Vec<_> = params.iter().map(|it| &it[..]).collect();
+            self.query_each(sql, &params, &mut |index, row| {
+                read(row).map(|it| rows[index].push(it))
+            })?;
+        }
+        Ok(rows)
+    }
+
     /// The first column of each row.
     pub fn column<T: value::FromCell>(&mut self, sql: &str, params: &[Value]) -> Result<Vec<T>> {
         self.all(sql, params, |row| row.take())

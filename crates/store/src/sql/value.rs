@@ -11,6 +11,7 @@ use surehook_core::{
     id::*,
     text::Line,
     time::Timestamp,
+    webhook::Skip,
 };
 use uuid::Uuid;
 
@@ -76,6 +77,10 @@ impl<'a> Row<'a> {
         T::read(self.cells, self.next - 1)
     }
 
+    pub fn json<T: serde::de::DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_slice(&self.take::<Vec<u8>>()?).map_err(Error::fault)
+    }
+
     /// Text that is kept as bytes.
     pub fn maybe_text_bytes(&mut self) -> Result<Option<String>> {
         self.maybe()?.map(String::from_utf8).transpose().map_err(Error::fault)
@@ -133,9 +138,9 @@ macro_rules! uuids {
 
 numbers!(i64, u32, u16, usize);
 wrapped_numbers!(Timestamp, SpaceSeq, WebhookSeq, KeySeq, EventSeq, DeliverySeq, ReplaySeq);
-words!(Role, Trigger, DeliveryState, FailureReason, Cause, ErrorLabel, BodyFormat);
+words!(Role, Trigger, DeliveryState, FailureReason, Cause, ErrorLabel, BodyFormat, Skip);
 texts!(SpaceId, WebhookId, EventId, EventName, Line);
-uuids!(EventUuid, DeliveryId, AttemptId, KeyId);
+uuids!(EventUuid, DeliveryId, AttemptId, KeyId, BulkId);
 columns!(Int, int, |it| it.into(), |raw| Ok(raw != 0), bool => bool);
 columns!(Text, text, |it| it, |raw| Ok(raw.into()), &'a str => String);
 columns!(Blob, blob, |it| it.into(), |raw| Ok(raw.into()), &'a [u8] => Vec<u8>);

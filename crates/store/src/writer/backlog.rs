@@ -27,25 +27,19 @@ pub fn read(db: &mut Db, refills: &[Refill], now: Timestamp) -> Result<Vec<Backl
          ) AS due
          UNION ALL SELECT * FROM (
              SELECT {COLUMNS}, CAST(NULL AS BIGINT) FROM deliveries
-             WHERE webhook = ?1 AND due_at > ?4 AND ?3 > 0 ORDER BY due_at, seq LIMIT 1
+             WHERE webhook = ?1 AND due_at > ?4 AND due_at < ?5 AND ?3 > 0
+             ORDER BY due_at, seq LIMIT 1
          ) AS later"
     );
     let params = |refill: &Refill| {
         let deliveries = if refill.replays_only { 0 } else { refill.limit + 1 };
-        values![refill.webhook, refill.limit + 1, deliveries, now]
+        values![refill.webhook, refill.limit + 1, deliveries, now, Timestamp::NEVER]
     };
-    let params: Vec<_> = refills.iter().map(params).collect();
-    let mut jobs = vec![Vec::new(); refills.len()];
-    db.query_each(
-        &sql,
-        &params.iter().map(|it| &it[..]).collect::<Vec<_>>(),
-        &mut |index, row| {
-            let (delivery, replay) = (delivery::read(row)?, row.maybe()?);
-            let due_at = delivery.progress.due_at.filter(|_| replay.is_none()).unwrap_or(now);
-            jobs[index].push((delivery.job(replay), due_at));
-            Ok(())
-        },
-    )?;
+    let jobs = db.all_for_each(&sql, refills.iter().map(params), |row| {
+        let (delivery, replay) = (delivery::read(row)?, row.maybe()?);
+        let due_at = delivery.progress.due_at.filter(|_| replay.is_none()).unwrap_or(now);
+        Ok((delivery.job(replay), due_at))
+    })?;
     Ok(jobs
         .into_iter()
         .zip(refills)

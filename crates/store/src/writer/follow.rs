@@ -42,6 +42,9 @@ impl Position {
 impl Writer {
     /// Brings the catalog up to `head`, and notes the deliveries that others have added.
     pub(super) fn catch_up(&mut self, head: Head) -> Result<()> {
+        self.shared
+            .last_event
+            .send_if_modified(|last| std::mem::replace(last, head.last_event) != head.last_event);
         let position = &mut self.position;
         if head.last_delivery > position.last_delivery {
             position.unseen.push(position.last_delivery + 1..head.last_delivery + 1);
@@ -100,8 +103,11 @@ impl Writer {
                 "pending".into_value(),
             ];
             let deliveries = delivery::select(&mut *self.db, &clause, &params)?;
-            let queued =
-                deliveries.iter().map(|it| Queued { job: it.job(None), event: None }).collect();
+            let queued = deliveries
+                .iter()
+                .filter(|it| !it.progress.is_blocked())
+                .map(|it| Queued { job: it.job(None), event: None })
+                .collect();
             self.notify(Notice::Committed { recorded: Vec::new(), queued });
             self.position.unseen.clear();
         }

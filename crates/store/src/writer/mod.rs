@@ -9,6 +9,7 @@ mod follow;
 pub mod inbox;
 pub mod publish;
 pub mod record;
+mod watch;
 
 use std::{
     sync::Arc,
@@ -25,7 +26,8 @@ use tokio::sync::mpsc;
 use self::{
     follow::{POLL_INTERVAL, Position},
     publish::Publish,
-    record::{Outcome, Recorded},
+    record::{Outcome, Recorded, Stored},
+    watch::Watches,
 };
 use crate::{Catalog, Error, Result, Shared, Transaction, head::Head, now, sql::Db};
 
@@ -64,6 +66,8 @@ pub struct Writer {
     unrecorded: Vec<Outcome>,
     retry_at: Instant,
     position: Position,
+    /// The receivers whose latest attempts have failed.
+    watches: Watches,
     last_write_failed: bool,
 }
 
@@ -77,7 +81,16 @@ impl Writer {
         Catalog::catch_up(&shared.catalog, &mut *db, &shared.cipher, head.version)?;
         let (unrecorded, retry_at) = (Vec::new(), Instant::now());
         let position = Position::at(head);
-        Ok(Self { db, shared, notices, unrecorded, retry_at, position, last_write_failed: false })
+        Ok(Self {
+            db,
+            shared,
+            notices,
+            unrecorded,
+            retry_at,
+            position,
+            watches: Watches::default(),
+            last_write_failed: false,
+        })
     }
 
     pub fn run(mut self) {
@@ -120,8 +133,8 @@ impl Writer {
             let committed = head.write(&mut *self.db, &before).and_then(|()| self.db.commit());
             self.note_write(committed.as_ref().err());
             committed?;
-            // The change is stored whatever happens here, and catching up is tried again.
             self.position.last_delivery = head.last_delivery;
+            // The change is stored whatever happens here, and catching up is tried again.
             let _ = self.catch_up(head);
             Ok(value)
         })();
@@ -157,10 +170,15 @@ impl Writer {
         if outcomes.is_empty() && publishes.is_empty() {
             return;
         }
-        let result: Result<_> = self
-            .transact(|tx| Ok((record::store(tx, &outcomes)?, publish::store(tx, &publishes)?)));
+        let watches = std::mem::take(&mut self.watches);
+        let result: Result<_> = self.transact(|tx| {
+            Ok((record::store(tx, &outcomes, &watches)?, publish::store(tx, &publishes)?))
+        });
+        self.watches = watches;
         match result {
-            Ok((recorded, (answers, queued))) => {
+            Ok((Stored { recorded, promoted, watches }, (answers, mut queued))) => {
+                watch::keep(&mut self.watches, watches);
+                queued.extend(promoted);
                 self.notify(Notice::Committed { recorded, queued });
                 for (publish, answer) in publishes.into_iter().zip(answers) {
                     let _ = publish.reply.send(Ok(answer));

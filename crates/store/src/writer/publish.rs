@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use surehook_core::{
-    delivery::{Delivery, Progress},
+    delivery::Delivery,
     event::{Event, Fingerprint, NewEvent},
-    id::{DeliveryId, DeliverySeq, EventId, EventSeq, EventUuid, SpaceSeq, WebhookId},
+    id::{DeliverySeq, EventId, EventSeq, EventUuid, SpaceSeq, WebhookId, WebhookSeq},
+    policy::Ordering,
     text::Line,
     time::Timestamp,
+    webhook::Skip,
 };
 use tokio::sync::oneshot;
 
@@ -17,6 +19,7 @@ use crate::{
     Catalog, Result, Transaction, delivery,
     event_key::{EventKey, FirstUse, KeyField},
     head::next,
+    order,
     sql::values,
 };
 
@@ -106,7 +109,14 @@ struct Plan<'a> {
     known: HashMap<EventKey, FirstUse>,
     events: Vec<(EventSeq, &'a Publication)>,
     keys: Vec<(EventSeq, &'a EventKey, FirstUse)>,
-    deliveries: Vec<(Delivery, &'a Arc<Event>)>,
+    deliveries: Vec<Planned<'a>>,
+    skips: Vec<(EventSeq, WebhookSeq, Skip)>,
+}
+
+struct Planned<'a> {
+    delivery: Delivery,
+    event: &'a Arc<Event>,
+    order_key: Option<&'a Line>,
 }
 
 impl<'a> Plan<'a> {
@@ -123,6 +133,7 @@ impl<'a> Plan<'a> {
             self.events.truncate(before.1);
             self.keys.drain(before.2..).for_each(|(_, key, _)| drop(self.known.remove(key)));
             self.deliveries.truncate(before.3);
+            self.skips.retain(|(event, ..)| event.0 <= tx.head.last_event);
         }
         answer
     }
@@ -151,22 +162,25 @@ impl<'a> Plan<'a> {
         let seq = EventSeq(next(&mut tx.head.last_event));
         let mut receipt = Receipt { id: event.id.clone(), deliveries: 0 };
         for webhook in tx.catalog.webhooks(Some(*space)) {
-            if webhook.wants(&event.name)
-                && chosen.as_ref().is_none_or(|ids| ids.contains(&webhook.id))
-            {
-                let delivery = Delivery {
-                    seq: DeliverySeq(next(&mut tx.head.last_delivery)),
-                    id: DeliveryId::generate(tx.now),
-                    event: seq,
-                    space: *space,
-                    webhook: webhook.seq,
-                    body: webhook.policy.body,
-                    bytes: publication.bytes(),
-                    created_at: tx.now,
-                    progress: Progress::new(&webhook.policy, tx.now),
-                };
-                self.deliveries.push((delivery, event));
-                receipt.deliveries += 1;
+            match webhook.skips(&event.name, chosen.as_deref()) {
+                // It is the common reason, so it is the one that goes without saying.
+                Some(Skip::NotSubscribed) => {}
+                Some(reason) => self.skips.push((seq, webhook.seq, reason)),
+                None => {
+                    let number = DeliverySeq(next(&mut tx.head.last_delivery));
+                    let delivery =
+                        Delivery::new(number, seq, publication.bytes(), webhook, event.created_at);
+                    let object = event
+                        .object
+                        .as_ref()
+                        .filter(|_| webhook.policy.ordering == Ordering::Object);
+                    self.deliveries.push(Planned {
+                        delivery,
+                        event,
+                        order_key: object.map(|it| &it.id),
+                    });
+                    receipt.deliveries += 1;
+                }
             }
         }
         for (key, fingerprint) in keys {
@@ -178,7 +192,24 @@ impl<'a> Plan<'a> {
         Ok(receipt)
     }
 
+    fn put_in_order(&mut self, tx: &mut Transaction) -> Result<()> {
+        let keys =
+            self.deliveries.iter().filter_map(|it| Some((it.delivery.webhook, it.order_key?)));
+        let heads = order::heads(tx.db, &keys.collect())?;
+        let mut taken: HashSet<_> =
+            heads.iter().map(|it| (it.webhook, it.progress.order_key.as_ref())).collect();
+        for Planned { delivery, order_key, .. } in &mut self.deliveries {
+            if let Some(key) = *order_key {
+                delivery
+                    .progress
+                    .join_order(key.clone(), !taken.insert((delivery.webhook, Some(key))));
+            }
+        }
+        Ok(())
+    }
+
     fn write(&self, tx: &mut Transaction) -> Result<()> {
+        let version = tx.head.version;
         let events = self.events.iter().map(|(seq, it)| {
             let Event { id, name, object, api_version, created_at, data } = &*it.event;
             values![
@@ -191,15 +222,21 @@ impl<'a> Plan<'a> {
                 object.as_ref().map(|object| &object.kind),
                 api_version,
                 *created_at,
+                version,
                 it.bytes(),
                 data.as_str().as_bytes(),
             ]
         });
         let columns = "seq, id, given_id, space, name, object_id, object_type, api_version, \
-                       created_at, bytes, data";
+                       created_at, version, bytes, data";
         tx.db.insert("events", columns, events)?;
         EventKey::insert(tx.db, &self.keys, tx.now)?;
-        delivery::insert(tx.db, self.deliveries.iter().map(|(delivery, _)| delivery))
+        tx.db.insert(
+            "skips",
+            "event, webhook, reason",
+            self.skips.iter().map(|it| values![it.0, it.1, it.2]),
+        )?;
+        delivery::insert(tx.db, self.deliveries.iter().map(|it| &it.delivery))
     }
 }
 
@@ -209,8 +246,9 @@ pub fn store(tx: &mut Transaction, publishes: &[Publish]) -> Result<(Vec<Answer>
     let known = EventKey::find(tx.db, keys.map(|(key, _)| key))?;
     let mut plan = Plan { known, ..Plan::default() };
     let answers = publishes.iter().map(|it| plan.add_request(tx, it)).collect();
+    plan.put_in_order(tx)?;
     plan.write(tx)?;
-    let queued = (plan.deliveries.into_iter())
-        .map(|(delivery, event)| Queued { job: delivery.job(None), event: Some(event.clone()) });
+    let due = plan.deliveries.into_iter().filter(|it| !it.delivery.progress.is_blocked());
+    let queued = due.map(|it| Queued { job: it.delivery.job(None), event: Some(it.event.clone()) });
     Ok((answers, queued.collect()))
 }

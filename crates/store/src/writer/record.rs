@@ -11,9 +11,14 @@ use surehook_core::{
     time::Timestamp,
 };
 
+use super::{
+    Queued,
+    watch::{self, Watches},
+};
 use crate::{
     Result, Transaction, delivery,
     head::next,
+    order,
     sql::{Column, Value, values},
 };
 
@@ -38,21 +43,38 @@ pub struct Recorded {
     pub due_at: Option<Timestamp>,
 }
 
-pub fn store(tx: &mut Transaction, outcomes: &[Outcome]) -> Result<Vec<Recorded>> {
+#[derive(Default)]
+pub struct Stored {
+    pub recorded: Vec<Recorded>,
+    /// Deliveries whose turn has come, as the ones before them have ended.
+    pub promoted: Vec<Queued>,
+    /// For the writer to keep, once this has committed.
+    pub watches: Watches,
+}
+
+pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> Result<Stored> {
     if outcomes.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Stored::default());
     }
     let mut deliveries = load_unless_fenced(tx, outcomes)?;
     let (mut rows, mut replays) = (Vec::with_capacity(outcomes.len()), Vec::new());
+    let mut watches = Watches::default();
     let newest_epoch = outcomes.iter().map(|it| it.epoch).max().flatten();
     for Outcome { job, attempt, epoch, maybe_stored } in outcomes {
         let delivery = deliveries.get_mut(&job.delivery).filter(|_| *epoch == newest_epoch);
-        let Some(Delivery { progress, .. }) = delivery else { continue };
-        if !(*maybe_stored && is_stored(tx, &attempt.id)?) {
-            let webhook = tx.catalog.webhook(job.webhook).map(|webhook| &**webhook);
-            progress.record(attempt, job.generation, webhook, fastrand::f64());
+        let Some(delivery) = delivery else { continue };
+        if !(*maybe_stored && is_stored(tx, job.delivery, &attempt.id)?) {
+            match tx.catalog.webhook(job.webhook) {
+                Some(webhook) => {
+                    let watch = watches
+                        .entry(job.webhook)
+                        .or_insert_with(|| watch::resume(earlier, webhook));
+                    watch.record(webhook, delivery, job, attempt, fastrand::f64());
+                }
+                None => delivery.progress.record(job, attempt, None, false, 0.0),
+            }
             let seq = next(&mut tx.head.last_attempt);
-            rows.push(row(seq, attempt, Some(job.delivery), progress.attempt_count, None));
+            rows.push(row(seq, attempt, Some(job.delivery), delivery.progress.attempt_count, None));
             replays.extend(job.replay.map(|it| it.0));
         }
     }
@@ -62,12 +84,16 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome]) -> Result<Vec<Recorded>
         let sql = "DELETE FROM replay_requests WHERE seq IN rarray(?1)";
         tx.db.execute(sql, &[Value::List(replays)])?;
     }
+    let promoted = order::promote(tx.db, deliveries.values(), tx.now)?;
+    let promoted = promoted.iter().map(|it| Queued { job: it.job(None), event: None }).collect();
+    watch::act(tx, &watches)?;
+
     // A result that was not taken leaves its work on disk, so the lane must look again.
     let recorded = |Outcome { job, epoch, .. }: &Outcome| {
         let delivery = deliveries.get(&job.delivery).filter(|_| *epoch == newest_epoch);
         Recorded { job: *job, due_at: delivery.map_or(Some(tx.now), |it| it.progress.due_at) }
     };
-    Ok(outcomes.iter().map(recorded).collect())
+    Ok(Stored { recorded: outcomes.iter().map(recorded).collect(), promoted, watches })
 }
 
 /// The fence: finds nothing if the node's newest epoch has ended. Its older ones have by then.
@@ -86,8 +112,9 @@ fn load_unless_fenced(
     Ok(deliveries.into_iter().map(|it| (it.seq, it)).collect())
 }
 
-fn is_stored(tx: &mut Transaction, id: &AttemptId) -> Result<bool> {
-    Ok(!tx.db.column::<i64>("SELECT seq FROM attempts WHERE id = ?1", &values![id])?.is_empty())
+fn is_stored(tx: &mut Transaction, delivery: DeliverySeq, id: &AttemptId) -> Result<bool> {
+    let sql = "SELECT seq FROM attempts WHERE delivery = ?1 AND id = ?2";
+    Ok(!tx.db.column::<i64>(sql, &values![delivery, id])?.is_empty())
 }
 
 impl Transaction<'_> {

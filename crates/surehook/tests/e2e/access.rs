@@ -14,14 +14,17 @@ async fn routes_into_a_space(
     let event = server.publish(json!({"space": "theirs"})).await;
     let attempt = server.attempts(&event, 1).await.remove(0);
     let delivery = format!("deliveries/{}", text(&attempt["delivery"]));
+    let job = server.post("replays", json!({"space": "theirs"})).await.expect(202);
+    let job = format!("replays/{}", text(&job["id"]));
     let reads = [
+        job.clone(),
         "spaces/theirs".into(),
         webhook.clone(),
         format!("events/{event}"),
         delivery.clone(),
         format!("webhook-logs/{}", text(&attempt["id"])),
     ];
-    let lists = ["webhooks", "events", "deliveries", "webhook-logs"]
+    let lists = ["webhooks", "events", "events/feed", "replays", "deliveries", "webhook-logs"]
         .map(|list| format!("{list}?space=theirs"));
     let changes = [
         (Method::GET, format!("{webhook}/secret"), json!({})),
@@ -30,6 +33,10 @@ async fn routes_into_a_space(
         (Method::POST, format!("{webhook}/secret/rotate"), json!({})),
         (Method::POST, format!("{webhook}/test"), json!({})),
         (Method::POST, format!("{delivery}/replay"), json!({})),
+        (Method::POST, format!("events/{event}/resend"), json!({})),
+        (Method::POST, format!("{webhook}/recover"), json!({})),
+        (Method::POST, "replays".into(), json!({"space": "theirs"})),
+        (Method::DELETE, job, json!({})),
         (Method::DELETE, webhook, json!({})),
     ];
     (reads.into_iter().chain(lists).map(|path| (Method::GET, path, json!({}), true)))

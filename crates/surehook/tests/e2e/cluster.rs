@@ -5,7 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use futures_util::future::join_all;
 use rustix::process::Signal;
 
-use crate::harness::*;
+use crate::{
+    harness::*,
+    ordering::{about, assert_in_order},
+};
 
 /// Starts the nodes together, and waits until they share the slots.
 pub async fn start_nodes(postgres: &Arc<Postgres>, setup: &Setup, count: usize) -> Vec<Server> {
@@ -175,4 +178,62 @@ async fn three_nodes_work_behind_pgbouncer_in_transaction_mode() {
     nodes.remove(0).stop().await;
     publishers.accept(500).await;
     assert_eq!(publishers.finish(&nodes[0], &receiver).await, 0);
+}
+
+#[tokio::test]
+async fn a_feed_reader_beside_publishers_on_three_nodes_sees_every_event_once() {
+    let postgres = Postgres::start();
+    let nodes = start_nodes(&postgres, &Setup::on(&postgres), 3).await;
+    let publisher = async |node: &Server| {
+        let mut ids = Vec::new();
+        for _ in 0..100 {
+            ids.push(node.publish(json!({})).await);
+        }
+        ids
+    };
+    let reader = async {
+        let (mut seen, mut cursor) = (Vec::new(), json!(""));
+        for node in nodes.iter().cycle() {
+            let mut page = node
+                .get(&format!("events/feed?limit=17&wait=30s&cursor={}", text(&cursor)))
+                .await
+                .expect(200);
+            let items = page["items"].as_array().unwrap();
+            seen.extend(items.iter().map(|event| text(&event["id"]).to_owned()));
+            if items.is_empty() || seen.len() >= 1200 {
+                break;
+            }
+            cursor = page["next_cursor"].take();
+        }
+        seen
+    };
+    let (published, mut seen) =
+        tokio::join!(join_all(nodes.iter().cycle().take(12).map(publisher)), reader);
+    let mut published = published.concat();
+    published.sort();
+    seen.sort();
+    assert_eq!(seen, published);
+}
+
+#[tokio::test]
+async fn order_limits_an_outage_and_a_recover_hold_across_nodes() {
+    let (postgres, (receiver, switch)) = (Postgres::start(), Receiver::switchable(503).await);
+    let nodes = start_nodes(&postgres, &Setup::on(&postgres), 3).await;
+    let (_, path) =
+        nodes[0].add_webhook(&receiver.url, json!({"ordering": "object", "rate_limit": 100})).await;
+    for number in 0..150 {
+        nodes[number % 3].publish(merged(about(number % 30), json!({"data": number}))).await;
+    }
+    nodes[1].until(&path, json!({"health": "down"})).await;
+    switch.set(200);
+    let successes = nodes[2].list_of(150, "webhook-logs?status=success").await;
+    assert!(seconds_between(&successes[0]["sent_at"], &successes[149]["sent_at"]) > 1.4);
+    assert_in_order(&receiver);
+
+    for (round, node) in nodes.iter().enumerate() {
+        node.patch(&path, json!({"status": "disabled"})).await.expect(200);
+        node.publish(json!({})).await;
+        assert_eq!(node.run_job(&format!("{path}/recover"), json!({})).await["reopened"], 1);
+        node.list_of(151 + round, "deliveries?state=success").await;
+    }
 }

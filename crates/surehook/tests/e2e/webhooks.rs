@@ -15,6 +15,7 @@ async fn profiles_give_defaults_that_each_field_can_override() {
             "success_codes": ["2xx"], "timeout": "15s", "max_retries": 8, "retry_window": "72h",
             "retry_schedule": ["5s", "1m", "5m", "15m", "1h", "6h", "12h", "24h"],
             "body": "envelope", "signature": "standard-hmac", "max_concurrency": 64, "rate_limit": null,
+        "ordering": "none", "probe_when_down": true, "disable_after": "5d", "health": "healthy",
         }),
     );
     assert_has(
@@ -22,6 +23,7 @@ async fn profiles_give_defaults_that_each_field_can_override() {
         json!({
             "success_codes": ["2xx"], "timeout": "10s", "max_retries": 6, "retry_window": "24h",
             "retry_schedule": ["1m", "5m", "15m", "1h", "6h", "12h"], "signature": "monime-hmac",
+        "probe_when_down": false, "disable_after": null,
         }),
     );
 

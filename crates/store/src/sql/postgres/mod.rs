@@ -50,9 +50,10 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    /// Connects on first use, and again after any break.
-    pub fn new(endpoint: Arc<Endpoint>) -> Self {
-        Self { endpoint, session: None, unsent: Vec::new(), in_transaction: false }
+    /// Connects now, while a descriptor is sure to be free, and again after any break.
+    pub fn open(endpoint: Arc<Endpoint>) -> Result<Self> {
+        let session = Some(Session::open(&endpoint)?);
+        Ok(Self { endpoint, session, unsent: Vec::new(), in_transaction: false })
     }
 
     /// Sends what was put off and then `queries`, in one round trip. Outside a transaction, they

@@ -152,6 +152,26 @@ impl Api {
         self.list_of(count, &format!("webhook-logs?event={event}")).await
     }
 
+    /// Waits until what is at `path` has these fields, and returns it.
+    pub async fn until(&self, path: &str, fields: Value) -> Value {
+        let fits =
+            |it: &Value| fields.as_object().unwrap().iter().all(|(name, value)| it[name] == *value);
+        eventually(&format!("{fields} at {path}"), async || {
+            Some(self.get(path).await.expect(200)).filter(fits)
+        })
+        .await
+    }
+
+    /// Starts a bulk job, and waits for it to be done.
+    pub async fn run_job(&self, path: &str, fields: Value) -> Value {
+        let job = self.post(path, fields).await.expect(202);
+        self.until(&format!("replays/{}", text(&job["id"])), json!({"state": "done"})).await
+    }
+
+    pub async fn cancel(&self, delivery: &Value) -> Reply {
+        self.post(&format!("deliveries/{}/cancel", text(&delivery["id"])), "").await
+    }
+
     pub async fn replay(&self, delivery: &Value) -> Reply {
         self.post(&format!("deliveries/{}/replay", text(&delivery["id"])), "").await
     }

@@ -1,0 +1,124 @@
+//! Bulk replay and recover: stored jobs that reopen deliveries a chunk at a time.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    delivery::{Delivery, DeliveryState},
+    diagnosis::ErrorLabel,
+    health::HealthState,
+    id::{BulkId, EventId, SpaceSeq, WebhookId},
+    text::Line,
+    time::Timestamp,
+    webhook::{Webhook, WebhookStatus},
+};
+
+words! {
+    pub enum BulkKind {
+        Replay = "replay",
+        Recover = "recover",
+    }
+}
+
+words! {
+    pub enum BulkState {
+        Running = "running",
+        /// Everything is reopened, and goes on as ordinary deliveries do.
+        Done = "done",
+        Cancelled = "cancelled",
+    }
+}
+
+/// The filters of the delivery list.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Selection {
+    pub webhook: Option<WebhookId>,
+    pub event: Option<EventId>,
+    pub object_id: Option<Line>,
+    /// `None` in a recover, which takes both `failed` and `scheduled`.
+    pub state: Option<DeliveryState>,
+    pub error_label: Option<ErrorLabel>,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+}
+
+/// A job's progress at one webhook. Each goes at its own pace, so a slow one holds up no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub webhook: i64,
+    pub stage: Stage,
+}
+
+/// What is being worked through, and the last sequence number done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    Deliveries(i64),
+    /// Events that got no delivery because the webhook was disabled.
+    Missed(i64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bulk {
+    #[serde(skip)]
+    pub seq: i64,
+    #[serde(skip)]
+    pub space: SpaceSeq,
+    pub id: BulkId,
+    pub kind: BulkKind,
+    pub selection: Selection,
+    /// The job covers nothing newer than these.
+    pub last_delivery: i64,
+    pub last_event: i64,
+    /// The parts that are not finished.
+    pub parts: Vec<Part>,
+    pub state: BulkState,
+    /// How many matched when it was asked for.
+    pub count: u64,
+    pub reopened: u64,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Bulk {
+    /// Checked again as each delivery is reopened, since it may have succeeded meanwhile.
+    pub fn covers(&self, delivery: &Delivery) -> bool {
+        let progress = &delivery.progress;
+        let is_in_state = match self.selection.state {
+            Some(state) => progress.state == state,
+            None => matches!(progress.state, DeliveryState::Failed | DeliveryState::Scheduled),
+        };
+        // One that has ended since is news, unless a recover was about to reach it.
+        is_in_state
+            && (self.kind == BulkKind::Recover || progress.ended_at <= Some(self.created_at))
+    }
+
+    /// Moves `part` on to the `next` stage, or finishes it.
+    pub fn advance(&mut self, part: Part, next: Option<Stage>, now: Timestamp) {
+        self.parts.retain(|other| *other != part);
+        self.parts.extend(next.map(|stage| Part { stage, ..part }));
+        if self.parts.is_empty() {
+            self.end(BulkState::Done, now);
+        }
+    }
+
+    pub fn end(&mut self, state: BulkState, now: Timestamp) {
+        if self.state == BulkState::Running {
+            (self.state, self.ended_at) = (state, Some(now));
+            self.parts.clear();
+        }
+    }
+}
+
+/// How many deliveries to reopen at once, and the length of the webhook's queue below which to do
+/// it. A live event then never waits behind much more than a second of replays.
+pub fn pace(webhook: &Webhook) -> (usize, Option<usize>) {
+    const LARGEST: usize = 1000;
+    if webhook.status != WebhookStatus::Active || webhook.health.state == HealthState::Down {
+        return (LARGEST, None);
+    }
+    let a_second =
+        webhook.policy.rate_limit.map(|rate| rate.interval().as_secs_f64().recip().ceil() as usize);
+    let chunk =
+        (8 * webhook.policy.max_concurrency as usize).min(a_second.unwrap_or(LARGEST)).min(LARGEST);
+    (chunk, Some(chunk.div_ceil(2)))
+}

@@ -1,0 +1,210 @@
+//! Asking for, following and cancelling bulk replays and recovers.
+
+use serde::{Deserialize, Serialize};
+use surehook_core::{
+    access::Permission,
+    bulk::{Bulk, BulkKind, BulkState, Part, Selection, Stage},
+    delivery::DeliveryState,
+    diagnosis::ErrorLabel,
+    id::{BulkId, EventId, SpaceId, SpaceSeq, WebhookId},
+    invalid::Invalid,
+    query::{Page, Paging},
+    text::Line,
+    time::Timestamp,
+    webhook::{Webhook, WebhookStatus},
+};
+use surehook_store::Transaction;
+use utoipa::ToSchema;
+
+use super::{InSpace, require_enabled};
+use crate::{Caller, Engine, Error, Result, now};
+
+/// The filters of the delivery list.
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NewReplay {
+    /// Required, unless the key has a space.
+    pub space: Option<SpaceId>,
+    pub webhook: Option<WebhookId>,
+    pub event: Option<EventId>,
+    pub object_id: Option<Line>,
+    /// Defaults to `failed`.
+    pub state: Option<DeliveryState>,
+    pub error_label: Option<ErrorLabel>,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+    /// Only count.
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recovery {
+    /// Defaults to the start of the latest incident.
+    pub since: Option<Timestamp>,
+    /// Only count.
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Replay)]
+pub struct BulkView {
+    /// `null` for a dry run, as is `state`.
+    pub id: Option<BulkId>,
+    pub kind: BulkKind,
+    pub space: SpaceId,
+    pub filter: Selection,
+    pub state: Option<BulkState>,
+    /// How many matched when it was asked for.
+    pub count: u64,
+    /// How many have been reopened. It ends below `count` if some succeed before their turn.
+    pub reopened: u64,
+    pub created_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+}
+
+fn new_job<'a>(
+    kind: BulkKind,
+    space: SpaceSeq,
+    selection: Selection,
+    webhooks: impl Iterator<Item = &'a Webhook>,
+) -> Bulk {
+    Bulk {
+        seq: 0,
+        space,
+        id: BulkId::generate(now()),
+        kind,
+        selection,
+        last_delivery: 0,
+        last_event: 0,
+        parts: webhooks.map(|it| Part { webhook: it.seq.0, stage: Stage::Deliveries(0) }).collect(),
+        state: BulkState::Running,
+        count: 0,
+        reopened: 0,
+        created_at: now(),
+        ended_at: None,
+    }
+}
+
+impl Engine {
+    /// Deliveries to webhooks that are disabled or deleted are left out.
+    pub async fn replay_in_bulk(&self, caller: &Caller, new: NewReplay) -> Result<BulkView> {
+        caller.require(Permission::Manage)?;
+        let NewReplay { space, webhook, event, object_id, state, error_label, from, to, dry_run } =
+            new;
+        let state = state.or(Some(DeliveryState::Failed));
+        let caller = self.confine(caller.clone(), space.as_ref())?;
+        let job = {
+            let catalog = self.store.catalog();
+            let space = caller
+                .scope(&catalog, None)?
+                .ok_or_else(|| Invalid::new("space", "is required"))?;
+            if let Some(id) = &webhook {
+                require_enabled(caller.webhook(&catalog, id)?)?;
+            }
+            let is_covered = |it: &&Webhook| {
+                require_enabled(it).is_ok() && webhook.as_ref().is_none_or(|id| *id == it.id)
+            };
+            let webhooks = catalog.webhooks(Some(space)).map(|it| &**it).filter(is_covered);
+            let selection = Selection {
+                webhook: webhook.clone(),
+                event,
+                object_id,
+                state,
+                error_label,
+                from,
+                to,
+            };
+            new_job(BulkKind::Replay, space, selection, webhooks)
+        };
+        self.start_job(job, dry_run).await
+    }
+
+    /// Reactivates the webhook, and sends all that it should have had and never accepted.
+    pub async fn recover(
+        &self,
+        caller: &Caller,
+        id: WebhookId,
+        Recovery { since, dry_run }: Recovery,
+    ) -> Result<BulkView> {
+        let webhook = caller.managed_webhook(&self.store.catalog(), &id)?.clone();
+        // First, so that no event falls between what the job covers and what is sent live.
+        if !dry_run {
+            let activate = |tx: &mut Transaction, old: &Webhook| {
+                Ok(tx.save_webhook(&old.clone().with_status(WebhookStatus::Active, tx.now))?)
+            };
+            self.change_webhook(caller, id.clone(), activate).await?;
+        }
+        let from = since.or(webhook.health.incident_start());
+        let selection = Selection { webhook: Some(id), from, ..Selection::default() };
+        self.start_job(
+            new_job(BulkKind::Recover, webhook.space, selection, [&*webhook].into_iter()),
+            dry_run,
+        )
+        .await
+    }
+
+    async fn start_job(&self, job: Bulk, dry_run: bool) -> Result<BulkView> {
+        let mut job = self.store.survey(job).await?;
+        if dry_run {
+            return Ok(BulkView { id: None, state: None, ..self.bulk_view(job) });
+        }
+        if job.parts.is_empty() {
+            job.end(BulkState::Done, now());
+        }
+        let job = self.store.change(move |tx| tx.save_bulk_job(&mut job).map(|()| job)).await?;
+        self.new_bulk_job.notify_one();
+        Ok(self.bulk_view(job))
+    }
+
+    pub async fn bulk_jobs(
+        &self,
+        caller: &Caller,
+        query: InSpace,
+        paging: Paging,
+    ) -> Result<Page<BulkView>> {
+        let space = self.readable(caller, query.space.as_ref())?.space;
+        Ok(self.store.bulk_jobs(space, paging).await?.map(|job| self.bulk_view(job)))
+    }
+
+    pub async fn bulk_job(&self, caller: &Caller, id: BulkId) -> Result<BulkView> {
+        caller.require(Permission::Read)?;
+        Ok(self.bulk_view(visible(caller, id, self.store.bulk_job(id).await?)?))
+    }
+
+    /// What has been reopened stays open.
+    pub async fn cancel_bulk_job(&self, caller: &Caller, id: BulkId) -> Result<BulkView> {
+        let caller = caller.clone();
+        let cancel = move |tx: &mut Transaction| {
+            let mut job = visible(&caller, id, tx.bulk_job(id)?)?;
+            caller.require(Permission::Manage)?;
+            job.end(BulkState::Cancelled, tx.now);
+            tx.save_bulk_job(&mut job)?;
+            Result::Ok(job)
+        };
+        Ok(self.bulk_view(self.store.change(cancel).await?))
+    }
+
+    fn bulk_view(&self, job: Bulk) -> BulkView {
+        let Bulk {
+            id, kind, selection: filter, state, count, reopened, created_at, ended_at, ..
+        } = job;
+        let space =
+            self.store.catalog().space(job.space).map(|it| it.id.clone()).unwrap_or_default();
+        BulkView {
+            id: Some(id),
+            kind,
+            space,
+            filter,
+            state: Some(state),
+            count,
+            reopened,
+            created_at,
+            ended_at,
+        }
+    }
+}
+
+fn visible(caller: &Caller, id: BulkId, job: Option<Bulk>) -> Result<Bulk> {
+    job.filter(|job| caller.sees(job.space)).ok_or_else(|| Error::unknown_or_purged("replay", id))
+}

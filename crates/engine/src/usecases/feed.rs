@@ -1,0 +1,79 @@
+//! The reconciliation feed: a space's events, oldest first, with none skipped.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use surehook_core::{
+    access::Permission,
+    id::SpaceId,
+    invalid::require,
+    query::{Cursor, Paging},
+    time::{Span, Timestamp},
+};
+use surehook_store::Filter;
+use tokio::time::{Instant, sleep, timeout_at};
+use utoipa::{IntoParams, ToSchema};
+
+use super::EventView;
+use crate::{Caller, Engine, Error, Result};
+
+/// Other spaces' events wake a waiting reader too. This keeps it from reading after each of them.
+const REST: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct FeedQuery {
+    pub space: Option<SpaceId>,
+    /// Leaves out events from before this time.
+    pub from: Option<Timestamp>,
+    /// How long to wait for an event if there is none yet. At most 60s.
+    pub wait: Option<Span>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Feed {
+    pub items: Vec<EventView>,
+    /// Always there: where to carry on from.
+    pub next_cursor: Cursor,
+}
+
+impl Engine {
+    pub async fn feed(
+        &self,
+        caller: &Caller,
+        query: FeedQuery,
+        mut paging: Paging,
+    ) -> Result<Feed> {
+        caller.require(Permission::Read)?;
+        let wait = query.wait.map(Span::duration).unwrap_or_default();
+        require(wait <= Duration::from_secs(60), "wait", "is over the limit of 60s")?;
+        let space = caller.destination(&self.store.catalog(), query.space.as_ref())?;
+        let filter = Filter { space: Some(space), from: query.from, ..Filter::default() };
+        let (deadline, mut rest) = (Instant::now() + wait, Duration::ZERO);
+        loop {
+            let (items, next_cursor) =
+                self.store.feed(filter.clone(), paging).await?.ok_or_else(gap)?;
+            let news = async {
+                sleep(std::mem::replace(&mut rest, REST)).await;
+                self.store.event_after(next_cursor).await;
+            };
+            let waited = self.stop.run_until_cancelled(timeout_at(deadline, news));
+            if !items.is_empty()
+                || Instant::now() >= deadline
+                || !matches!(waited.await, Some(Ok(())))
+            {
+                return Ok(Feed {
+                    items: items.into_iter().map(EventView::from).collect(),
+                    next_cursor,
+                });
+            }
+            paging.cursor = Some(next_cursor);
+        }
+    }
+}
+
+fn gap() -> Error {
+    let detail = "cursor: events after it have been purged, or it is from another store; start again without one";
+    Error::Gone(detail.into())
+}

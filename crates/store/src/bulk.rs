@@ -1,0 +1,199 @@
+//! Stored bulk jobs. A chunk is found by a reader, and reopened by the writer only if the job is
+//! still where the reader saw it, so a crash or a second node repeats nothing.
+
+use surehook_core::{
+    bulk::{Bulk, BulkKind, BulkState, Part, Selection, Stage, pace},
+    id::{BulkId, SpaceSeq, WebhookSeq},
+    query::{Page, Paging},
+    webhook::{Skip, Webhook, WebhookStatus},
+};
+
+use crate::{
+    Filter, Result, Store, Transaction, delivery,
+    head::{Head, next},
+    history::{
+        History, deliveries,
+        search::{Direction, Search},
+    },
+    now,
+    sql::{Db, Row, Value, values},
+    transaction::to_document,
+};
+
+/// The next deliveries or missed events of a part.
+#[derive(Debug)]
+pub struct Chunk {
+    part: Part,
+    seqs: Vec<i64>,
+    next: Option<Stage>,
+}
+
+const MISSED: &str = "FROM skips JOIN events e ON e.seq = skips.event
+    WHERE event > ?1 AND event <= ?2 AND webhook = ?3 AND reason = ?4 AND e.created_at >= ?5";
+
+fn missed_params<'a>(job: &Bulk, webhook: WebhookSeq, after: i64) -> [Value<'a>; 5] {
+    values![after, job.last_event, webhook, Skip::Disabled, job.selection.from.unwrap_or_default()]
+}
+
+fn first_missed(db: &mut Db, job: &Bulk) -> Result<i64> {
+    Ok(History::Events.first_from(db, job.selection.from)? - 1)
+}
+
+fn filter_of(job: &Bulk) -> Filter {
+    let Selection { event, object_id, state, error_label, from, to, .. } = job.selection.clone();
+    Filter {
+        space: Some(job.space),
+        event,
+        object_id,
+        state,
+        error_label,
+        from,
+        to,
+        ..Filter::default()
+    }
+}
+
+fn search<'a>(db: &mut Db, filter: &'a Filter, webhook: WebhookSeq) -> Result<Search<'a>> {
+    let mut search = deliveries::search(db, filter)?;
+    search.and("webhook = ?", Some(webhook));
+    if filter.state.is_none() {
+        search.and_always("state <> 'success' AND state IN ('failed', 'scheduled')");
+    }
+    Ok(search)
+}
+
+/// Sets what the job covers: everything that matches now.
+fn survey(db: &mut Db, mut job: Bulk) -> Result<Bulk> {
+    let (head, filter) = (Head::read(db)?, filter_of(&job));
+    (job.last_delivery, job.last_event) = (head.last_delivery, head.last_event);
+    for part in std::mem::take(&mut job.parts) {
+        let webhook = WebhookSeq(part.webhook);
+        let mut count = search(db, &filter, webhook)?.count(db, 0..job.last_delivery + 1)?;
+        if job.kind == BulkKind::Recover {
+            let params = missed_params(&job, webhook, first_missed(db, &job)?);
+            count += db
+                .one(&format!("SELECT count(*) {MISSED}"), &params, |row| row.take::<i64>())?
+                as u64;
+        }
+        job.count += count;
+        job.parts.extend((count > 0).then_some(part));
+    }
+    Ok(job)
+}
+
+/// `None` while the webhook still has enough to do.
+fn next_chunk(db: &mut Db, job: &Bulk, part: Part, webhook: &Webhook) -> Result<Option<Chunk>> {
+    let (size, low_water) = pace(webhook);
+    if let Some(low_water) = low_water {
+        let sql = "SELECT seq FROM deliveries WHERE webhook = ?1 AND due_at <= ?2
+                   ORDER BY due_at LIMIT 1 OFFSET ?3";
+        if !db.column::<i64>(sql, &values![webhook.seq, now(), low_water - 1])?.is_empty() {
+            return Ok(None);
+        }
+    }
+    let filter = filter_of(job);
+    let seqs = match part.stage {
+        Stage::Deliveries(after) => {
+            let range = after + 1..job.last_delivery + 1;
+            search(db, &filter, webhook.seq)?.run(db, range, Direction::OldestFirst, size)?
+        }
+        Stage::Missed(after) => {
+            let sql = format!("SELECT event {MISSED} ORDER BY event LIMIT {size}");
+            db.column(&sql, &missed_params(job, webhook.seq, after))?
+        }
+    };
+    let next = match (part.stage, seqs.get(size - 1)) {
+        (Stage::Deliveries(_), Some(last)) => Some(Stage::Deliveries(*last)),
+        (Stage::Missed(_), Some(last)) => Some(Stage::Missed(*last)),
+        (Stage::Deliveries(_), None) if job.kind == BulkKind::Recover => {
+            Some(Stage::Missed(first_missed(db, job)?))
+        }
+        (_, None) => None,
+    };
+    Ok(Some(Chunk { part, seqs, next }))
+}
+
+fn select(db: &mut Db, clause: &str, params: &[Value]) -> Result<Vec<Bulk>> {
+    let read = |row: &mut Row| Ok(Bulk { seq: row.take()?, space: row.take()?, ..row.json()? });
+    db.all(&format!("SELECT seq, space, document FROM bulk_jobs WHERE {clause}"), params, read)
+}
+
+impl Store {
+    /// Counts what a new job would cover, and stores nothing.
+    pub async fn survey(&self, job: Bulk) -> Result<Bulk> {
+        self.readers.read(|db| survey(db, job)).await
+    }
+
+    pub async fn bulk_job(&self, id: BulkId) -> Result<Option<Bulk>> {
+        self.readers.read(move |db| Ok(select(db, "id = ?1", &values![&id])?.pop())).await
+    }
+
+    pub async fn bulk_jobs(&self, space: Option<SpaceSeq>, paging: Paging) -> Result<Page<Bulk>> {
+        let read = move |db: &mut Db| {
+            let in_space = if space.is_some() { "space = ?1" } else { "?1 IS NULL" };
+            let clause = format!("{in_space} AND seq < ?2 ORDER BY seq DESC LIMIT ?3");
+            let jobs = select(db, &clause, &values![space, paging.before(), paging.limit() + 1])?;
+            Ok(Page::of(jobs.into_iter().map(|job| (job.seq, job)), paging))
+        };
+        self.readers.read(read).await
+    }
+
+    pub async fn running_bulk_jobs(&self) -> Result<Vec<Bulk>> {
+        self.readers.read(|db| select(db, "ended_at IS NULL", &[])).await
+    }
+
+    /// Takes one step with this part of the job, if it is time to. Returns whether it did.
+    pub async fn advance_bulk_job(&self, job: &Bulk, part: Part) -> Result<bool> {
+        let (webhook, job, id) =
+            (self.catalog().webhook(WebhookSeq(part.webhook)).cloned(), job.clone(), job.id);
+        let chunk = match webhook {
+            Some(webhook) => {
+                self.readers.read(move |db| next_chunk(db, &job, part, &webhook)).await?
+            }
+            None => Some(Chunk { part, seqs: Vec::new(), next: None }),
+        };
+        let Some(chunk) = chunk else { return Ok(false) };
+        self.change(move |tx| tx.reopen_chunk(id, chunk)).await.map(|()| true)
+    }
+}
+
+impl Transaction<'_> {
+    pub fn bulk_job(&mut self, id: BulkId) -> Result<Option<Bulk>> {
+        Ok(select(self.db, "id = ?1", &values![&id])?.pop())
+    }
+
+    pub fn save_bulk_job(&mut self, job: &mut Bulk) -> Result<()> {
+        if job.seq == 0 {
+            job.seq = next(&mut self.head.last_replay);
+        }
+        self.db.execute(
+            "INSERT INTO bulk_jobs (seq, id, space, ended_at, document) VALUES (?1, ?2, ?3, ?4, ?5)
+             ON CONFLICT (seq) DO UPDATE SET ended_at = ?4, document = ?5",
+            &values![job.seq, &job.id, job.space, job.ended_at, to_document(job)?],
+        )
+    }
+
+    fn reopen_chunk(&mut self, id: BulkId, Chunk { part, seqs, next }: Chunk) -> Result<()> {
+        let is_current = |job: &Bulk| job.state == BulkState::Running && job.parts.contains(&part);
+        let Some(mut job) = self.bulk_job(id)?.filter(is_current) else { return Ok(()) };
+        let webhook = self
+            .catalog
+            .webhook(WebhookSeq(part.webhook))
+            .filter(|it| it.status != WebhookStatus::Disabled);
+        job.reopened += match (webhook, part.stage) {
+            (None, _) => 0,
+            (Some(webhook), Stage::Missed(_)) => self.deliver_late(webhook, seqs)?,
+            (Some(webhook), Stage::Deliveries(_)) => {
+                let mut deliveries =
+                    delivery::select(self.db, "seq IN rarray(?1)", &[Value::List(seqs)])?;
+                deliveries.retain(|it| job.covers(it));
+                deliveries.iter_mut().for_each(|it| it.progress.reopen(&webhook.policy, self.now));
+                delivery::save_progress(self.db, deliveries.iter())?;
+                self.touch(webhook.seq)?;
+                deliveries.len()
+            }
+        } as u64;
+        job.advance(part, webhook.and(next), self.now);
+        self.save_bulk_job(&mut job)
+    }
+}

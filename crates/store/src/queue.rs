@@ -1,0 +1,99 @@
+//! Changes to deliveries that come from people and from time, not from attempts.
+
+use std::collections::BTreeSet;
+
+use surehook_core::{
+    delivery::{Delivery, FailureReason},
+    id::{DeliverySeq, EventSeq, WebhookSeq},
+    webhook::Webhook,
+};
+
+use crate::{
+    Result, Transaction, delivery,
+    head::next,
+    order,
+    sql::{Column, Value, values},
+};
+
+/// The most deliveries that one transaction ends, so that publishes never wait long behind it.
+const CHUNK: usize = 1000;
+
+impl Transaction<'_> {
+    pub fn delivery(&mut self, seq: DeliverySeq) -> Result<Option<Delivery>> {
+        Ok(delivery::select(self.db, "seq = ?1", &values![seq])?.pop())
+    }
+
+    pub fn deliveries_of(&mut self, event: EventSeq) -> Result<Vec<Delivery>> {
+        delivery::select(self.db, "event = ?1", &values![event])
+    }
+
+    pub fn request_replay(&mut self, delivery: &Delivery) -> Result<()> {
+        let row = values![next(&mut self.head.last_replay), delivery.webhook, delivery.seq];
+        self.db.insert("replay_requests", "seq, webhook, delivery", [row])?;
+        self.touch(delivery.webhook)
+    }
+
+    /// Also drops any replay that has been asked for and not made.
+    pub fn cancel(&mut self, delivery: &Delivery) -> Result<()> {
+        let sql = "DELETE FROM replay_requests WHERE webhook = ?1 AND delivery = ?2";
+        self.db.execute(sql, &values![delivery.webhook, delivery.seq])?;
+        self.fail_where("seq = ?1", &values![delivery.seq], FailureReason::Cancelled)?;
+        self.touch(delivery.webhook)
+    }
+
+    /// Gives `webhook` a delivery of each of these events, which had none for it.
+    pub fn deliver_late(&mut self, webhook: &Webhook, events: Vec<i64>) -> Result<usize> {
+        let params = [Value::List(events), webhook.seq.into_value()];
+        let sql = "SELECT seq, bytes FROM events WHERE seq IN rarray(?1) AND NOT EXISTS (
+                       SELECT 1 FROM deliveries WHERE event = events.seq AND webhook + 0 = ?2
+                   ) ORDER BY seq";
+        let deliveries = self.db.all(sql, &params, |row| {
+            let seq = DeliverySeq(next(&mut self.head.last_delivery));
+            Ok(Delivery::new(seq, row.take()?, row.take()?, webhook, self.now))
+        })?;
+        delivery::insert(self.db, deliveries.iter())?;
+        self.db.execute("DELETE FROM skips WHERE event IN rarray(?1) AND webhook = ?2", &params)?;
+        self.touch(webhook.seq).map(|()| deliveries.len())
+    }
+
+    /// Ends a chunk of the deliveries whose webhook or window has gone.
+    pub fn sweep(&mut self) -> Result<()> {
+        let sql = "SELECT seq, closing FROM webhooks WHERE closing IS NOT NULL LIMIT 1";
+        for (webhook, reason) in self.db.all(sql, &[], |row| Ok((row.take()?, row.take()?)))? {
+            self.close(webhook, reason)?;
+        }
+        let clause = "due_at IS NOT NULL AND window_ends_at <= ?1 ORDER BY window_ends_at LIMIT ?2";
+        self.fail_where(clause, &values![self.now, CHUNK], FailureReason::WindowExpired).map(drop)
+    }
+
+    /// Ends a chunk of the webhook's open deliveries, and leaves a mark if more may remain.
+    pub(crate) fn close(&mut self, webhook: WebhookSeq, reason: FailureReason) -> Result<()> {
+        let clause = "webhook = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT ?2";
+        let closing =
+            (self.fail_where(clause, &values![webhook, CHUNK], reason)? == CHUNK).then_some(reason);
+        self.db.execute("DELETE FROM replay_requests WHERE webhook = ?1", &values![webhook])?;
+        self.db
+            .execute("UPDATE webhooks SET closing = ?2 WHERE seq = ?1", &values![webhook, closing])
+    }
+
+    fn fail_where(
+        &mut self,
+        clause: &str,
+        params: &[Value],
+        reason: FailureReason,
+    ) -> Result<usize> {
+        let mut deliveries = delivery::select(self.db, clause, params)?;
+        deliveries.iter_mut().for_each(|it| it.progress.fail(reason, self.now));
+        delivery::save_progress(self.db, deliveries.iter())?;
+        let promoted = order::promote(self.db, deliveries.iter(), self.now)?;
+        let webhooks: BTreeSet<_> = promoted.iter().map(|it| it.webhook).collect();
+        webhooks.into_iter().try_for_each(|webhook| self.touch(webhook))?;
+        Ok(deliveries.len())
+    }
+
+    /// Has the webhook's lane, on whichever node, read its work again.
+    pub(crate) fn touch(&mut self, webhook: WebhookSeq) -> Result<()> {
+        let row = values![webhook, self.next_seq()];
+        self.db.update("webhooks", "version", [row])
+    }
+}

@@ -1,0 +1,56 @@
+//! Stores changes of health, and what follows from them, in the commit of the attempts that caused
+//! them.
+
+use foldhash::HashMap;
+use surehook_core::{
+    health::{HealthState, Watch},
+    id::WebhookSeq,
+    time::Timestamp,
+    webhook::{Webhook, WebhookStatus},
+};
+
+use crate::{Result, Transaction, delivery, sql::values};
+
+pub type Watches = HashMap<WebhookSeq, Watch>;
+
+/// The counts so far are void if the health has been changed elsewhere.
+pub fn resume(watches: &Watches, webhook: &Webhook) -> Watch {
+    let earlier = watches.get(&webhook.seq).filter(|watch| watch.health == webhook.health);
+    earlier.cloned().unwrap_or_else(|| Watch::new(webhook.health))
+}
+
+pub fn keep(watches: &mut Watches, latest: Watches) {
+    for (webhook, watch) in latest {
+        match watch.is_blank() {
+            true => watches.remove(&webhook),
+            false => watches.insert(webhook, watch),
+        };
+    }
+}
+
+pub fn act(tx: &mut Transaction, watches: &Watches) -> Result<()> {
+    for (seq, watch) in watches {
+        let Some(webhook) = tx.catalog.webhook(*seq) else { continue };
+        let health = watch.health;
+        if webhook.status != WebhookStatus::Disabled && watch.calls_for_disabling(webhook, tx.now) {
+            let disabled = Webhook { health, ..Webhook::clone(webhook) }
+                .with_status(WebhookStatus::Disabled, tx.now);
+            tx.save_webhook(&disabled)?;
+        } else if health != webhook.health {
+            tx.save_health(*seq, &health)?;
+            if health.state == HealthState::Down && health.since != webhook.health.since {
+                gather_backlog(tx, *seq)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Done as the outage begins, when few are delayed, so that its end has nothing to rewrite.
+fn gather_backlog(tx: &mut Transaction, webhook: WebhookSeq) -> Result<()> {
+    let clause = "webhook = ?1 AND due_at > ?2 AND due_at < ?3
+                  AND (status_code IS NULL OR status_code IN (429, 502, 503, 504)) LIMIT 10000";
+    let mut delayed = delivery::select(tx.db, clause, &values![webhook, tx.now, Timestamp::NEVER])?;
+    delayed.iter_mut().for_each(|it| it.progress.join_outage(tx.now));
+    delivery::save_progress(tx.db, delayed.iter())
+}
