@@ -53,6 +53,16 @@ impl Ledger {
         book.events.len() - 1
     }
 
+    /// Waits until no more than `slack` deliveries are outstanding.
+    pub async fn catch_up(&self, slack: usize) {
+        let outstanding = |book: &Book| {
+            (book.accepted * self.webhooks_per_event).saturating_sub(book.latencies.len())
+        };
+        while outstanding(&self.book.lock()) > slack {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+
     pub fn accepted(&self, event: usize) {
         let mut book = self.book.lock();
         book.events[event].accepted = true;

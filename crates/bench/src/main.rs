@@ -2,6 +2,7 @@
 
 mod client;
 mod database;
+mod history;
 mod isolation;
 mod ledger;
 mod load;
@@ -51,6 +52,9 @@ struct Options {
     /// How long to publish in each run
     #[arg(long, default_value_t = 10)]
     seconds: u64,
+    /// How many attempts to store before timing reads
+    #[arg(long, default_value_t = 10_000_000)]
+    attempts: usize,
     /// Runs of each system. The one with the median rate is shown
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -68,7 +72,16 @@ fn scenario_names() -> Vec<&'static str> {
     WORKLOADS
         .iter()
         .map(|workload| workload.name)
-        .chain(["isolation", "restart", "takeover", "outage", "blocked", "recover"])
+        .chain([
+            "isolation",
+            "restart",
+            "takeover",
+            "outage",
+            "blocked",
+            "recover",
+            "history",
+            "retention",
+        ])
         .collect()
 }
 
@@ -86,6 +99,8 @@ async fn main() -> anyhow::Result<()> {
             "takeover" => restart::takeover(&options).await?,
             "outage" => outage::run(&options).await?,
             "blocked" => outage::blocked(&options).await?,
+            "history" => history::run(&options).await?,
+            "retention" => history::retention(&options).await?,
             "recover" => outage::recover(&options).await?,
             name => {
                 compare(

@@ -10,7 +10,7 @@ use tokio::{
 
 pub struct Node {
     pub address: SocketAddr,
-    command: Command,
+    pub command: Command,
     process: Child,
 }
 

@@ -25,7 +25,7 @@ pub struct System {
     /// Publishers spread over these.
     addresses: Vec<SocketAddr>,
     nodes: Vec<Node>,
-    _data: Option<TempDir>,
+    data: Option<TempDir>,
     _database: Option<Database>,
 }
 
@@ -38,6 +38,10 @@ impl System {
 
     /// With default settings, but for the key, the port and leave to reach loopback.
     pub async fn surehook(options: &Options) -> anyhow::Result<Self> {
+        Self::surehook_with(options, &[]).await
+    }
+
+    pub async fn surehook_with(options: &Options, flags: &[&str]) -> anyhow::Result<Self> {
         let binary =
             options.binary.clone().unwrap_or(env::current_exe()?.with_file_name("surehook"));
         let data = TempDir::new_in(&options.scratch)?;
@@ -62,6 +66,7 @@ impl System {
                 }
                 None => command.arg("--data-dir").arg(data.path()),
             };
+            command.args(flags);
             nodes.push(Node::start(command).await?);
         }
         if let Some(database) = &database {
@@ -80,7 +85,7 @@ impl System {
 
     fn of(kind: Kind, nodes: Vec<Node>, data: Option<TempDir>) -> Self {
         let addresses = nodes.iter().map(|node| node.address).collect();
-        Self { kind, key: KEY.into(), addresses, nodes, _data: data, _database: None }
+        Self { kind, key: KEY.into(), addresses, nodes, data, _database: None }
     }
 
     pub async fn client(&self) -> anyhow::Result<Client> {
@@ -95,6 +100,11 @@ impl System {
     pub async fn kill(&mut self) -> anyhow::Result<()> {
         self.addresses.remove(0);
         self.nodes[0].kill().await
+    }
+
+    /// For the next start of the first node.
+    pub fn add_flag(&mut self, flag: &str) {
+        self.nodes[0].command.arg(flag);
     }
 
     pub async fn start_again(&mut self) -> anyhow::Result<()> {
@@ -133,6 +143,13 @@ impl System {
             };
         }
         Ok(id.into())
+    }
+
+    /// The size of the embedded store's folder.
+    pub fn disk_megabytes(&self) -> u64 {
+        let files =
+            self.data.iter().flat_map(|data| std::fs::read_dir(data.path())).flatten().flatten();
+        files.flat_map(|file| file.metadata()).map(|it| it.len()).sum::<u64>() / 1_000_000
     }
 
     /// Of all nodes together.

@@ -40,6 +40,7 @@ pub struct Response {
     pub status: u16,
     pub headers: HeaderLines,
     pub excerpt: Vec<u8>,
+    pub certificate_expires_at: Option<Timestamp>,
 }
 
 /// Milliseconds spent in each phase. A reused connection skips the first three.
@@ -97,6 +98,8 @@ pub struct Attempt {
     pub status_code: Option<u16>,
     pub response: Option<String>,
     pub failure: Option<Box<Diagnosis>>,
+    /// It goes to the webhook's health, and is not logged.
+    pub certificate_expires_at: Option<Timestamp>,
 }
 
 /// What is kept of failed attempts only.
@@ -140,6 +143,7 @@ impl Attempt {
             request_headers: request.masked_headers().collect(),
             status_code: response.map(|response| response.status),
             response: response.map(|it| webhook.redact(&String::from_utf8_lossy(&it.excerpt))),
+            certificate_expires_at: response.and_then(|it| it.certificate_expires_at),
             failure: failure.map(diagnose).map(Box::new),
         }
     }

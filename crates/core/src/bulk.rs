@@ -6,11 +6,10 @@ use utoipa::ToSchema;
 use crate::{
     delivery::{Delivery, DeliveryState},
     diagnosis::ErrorLabel,
-    health::HealthState,
     id::{BulkId, EventId, SpaceSeq, WebhookId},
     text::Line,
     time::Timestamp,
-    webhook::{Webhook, WebhookStatus},
+    webhook::Webhook,
 };
 
 words! {
@@ -89,6 +88,7 @@ impl Bulk {
         };
         // One that has ended since is news, unless a recover was about to reach it.
         is_in_state
+            && !delivery.is_erased()
             && (self.kind == BulkKind::Recover || progress.ended_at <= Some(self.created_at))
     }
 
@@ -111,14 +111,11 @@ impl Bulk {
 
 /// How many deliveries to reopen at once, and the length of the webhook's queue below which to do
 /// it. A live event then never waits behind much more than a second of replays.
-pub fn pace(webhook: &Webhook) -> (usize, Option<usize>) {
+pub fn pace(webhook: &Webhook) -> (usize, usize) {
     const LARGEST: usize = 1000;
-    if webhook.status != WebhookStatus::Active || webhook.health.state == HealthState::Down {
-        return (LARGEST, None);
-    }
     let a_second =
         webhook.policy.rate_limit.map(|rate| rate.interval().as_secs_f64().recip().ceil() as usize);
     let chunk =
         (8 * webhook.policy.max_concurrency as usize).min(a_second.unwrap_or(LARGEST)).min(LARGEST);
-    (chunk, Some(chunk.div_ceil(2)))
+    (chunk, chunk.div_ceil(2))
 }

@@ -84,6 +84,11 @@ impl Delivery {
         }
     }
 
+    /// No JSON is empty, so a size of zero marks an event whose data has been erased.
+    pub fn is_erased(&self) -> bool {
+        self.bytes == 0
+    }
+
     /// `is_sending` is whether its attempt is under way.
     pub fn waiting_for(
         &self,
@@ -111,6 +116,7 @@ impl Delivery {
     pub fn job(&self, replay: Option<ReplaySeq>) -> Job {
         Job {
             delivery: self.seq,
+            id: self.id,
             replay,
             webhook: self.webhook,
             event: self.event,
@@ -175,6 +181,13 @@ impl Progress {
 
     pub fn retries_used(&self) -> u32 {
         self.tries.saturating_sub(1)
+    }
+
+    /// When it will be given up if every attempt fails, unless an outage holds it.
+    pub fn given_up_at(&self, policy: &Policy) -> Timestamp {
+        let delays = (self.tries..).map_while(|used| policy.retry_delay(used));
+        let last_try = self.due_at.map(|due_at| delays.fold(due_at, |time, delay| time + delay));
+        last_try.unwrap_or(Timestamp::NEVER).min(self.window_ends_at)
     }
 
     pub fn is_blocked(&self) -> bool {

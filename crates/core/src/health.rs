@@ -5,12 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    alert::{Alerts, DIGEST_INTERVAL},
     attempt::Attempt,
     delivery::{Delivery, DeliveryState},
     id::DeliverySeq,
     scheduler::Job,
     time::Timestamp,
-    webhook::Webhook,
+    webhook::{Webhook, WebhookStatus},
 };
 
 const FAILING_AFTER: u32 = 3;
@@ -38,6 +39,9 @@ pub struct Health {
     pub since: Timestamp,
     failing: Option<Stretch>,
     incident: Option<Stretch>,
+    pub alerts: Alerts,
+    /// Set while the receiver's certificate is near its end: that end, and when it was seen.
+    expiring: Option<(Timestamp, Timestamp)>,
 }
 
 /// A time of trouble.
@@ -77,6 +81,29 @@ impl Health {
         self.failing.map(|it| it.start)
     }
 
+    pub fn certificate_expiring_at(&self) -> Option<Timestamp> {
+        self.expiring.map(|(at, _)| at)
+    }
+
+    /// Whether an alert or a finding may come of it.
+    pub fn needs_attention(&self) -> bool {
+        self.state != HealthState::Healthy || !self.alerts.is_quiet() || self.expiring.is_some()
+    }
+
+    /// Better news waits a little, or servers with different certificates behind one name would
+    /// cause a write on every attempt.
+    fn note_certificate(&mut self, expires_at: Option<Timestamp>, now: Timestamp) {
+        let expiring = expires_at.filter(|at| *at < now + 14 * DAY);
+        let is_news = match self.expiring {
+            Some((known, _)) if expiring.is_some_and(|at| at <= known) => expiring < Some(known),
+            Some((_, seen_at)) => now.since(seen_at) > Duration::from_secs(2),
+            None => true,
+        };
+        if is_news {
+            self.expiring = expiring.map(|at| (at, now));
+        }
+    }
+
     /// Notes that events from `start` on may have been missed.
     pub fn note_incident(&mut self, start: Timestamp, now: Timestamp) {
         self.incident = Some(Stretch::extend(self.incident, start, now));
@@ -84,7 +111,13 @@ impl Health {
 
     /// A fresh start for a webhook that was disabled. Its incident lasted until now.
     pub fn reactivated(self, now: Timestamp) -> Self {
-        Self { incident: self.incident.map(|it| Stretch { last: now, ..it }), ..Self::new(now) }
+        Self {
+            incident: self.incident.map(|it| Stretch { last: now, ..it }),
+            failing: None,
+            state: HealthState::Healthy,
+            since: now,
+            ..self
+        }
     }
 
     pub fn change_to(&mut self, state: HealthState, now: Timestamp) {
@@ -106,7 +139,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(health: Health) -> Self {
+    fn new(health: Health) -> Self {
         Self {
             health,
             failures: 0,
@@ -114,6 +147,16 @@ impl Watch {
             oldest_failed: None,
             overloads: 0,
             overloaded: Vec::new(),
+        }
+    }
+
+    /// The counts so far are void if the webhook's state has been changed elsewhere.
+    pub fn resume(earlier: Option<&Self>, health: Health) -> Self {
+        match earlier
+            .filter(|it| (it.health.state, it.health.since) == (health.state, health.since))
+        {
+            Some(earlier) => Self { health, ..earlier.clone() },
+            None => Self::new(health),
         }
     }
 
@@ -133,7 +176,11 @@ impl Watch {
         jitter: f64,
     ) {
         let now = attempt.ended_at();
+        if attempt.status_code.is_some() {
+            self.health.note_certificate(attempt.certificate_expires_at, now);
+        }
         if attempt.succeeded() {
+            self.health.alerts.succeeded();
             self.health.change_to(HealthState::Healthy, now);
             *self = Self::new(Health { failing: None, ..self.health });
         } else {
@@ -144,6 +191,15 @@ impl Watch {
         delivery.progress.record(job, attempt, Some(webhook), is_down, jitter);
         if was_open && delivery.progress.state == DeliveryState::Failed {
             self.health.note_incident(delivery.created_at, now);
+            self.health.alerts.delivery_in_trouble(now);
+        }
+        let an_hour_in = delivery.created_at + DIGEST_INTERVAL;
+        let next = delivery
+            .progress
+            .due_at
+            .filter(|_| delivery.progress.state == DeliveryState::Scheduled);
+        if now < an_hour_in && next > Some(an_hour_in) {
+            self.health.alerts.delivery_in_trouble(an_hour_in);
         }
     }
 
@@ -176,11 +232,13 @@ impl Watch {
         self.health.note_incident(oldest, now);
     }
 
-    /// Whether it has failed every day for `disable_after`, with no success.
-    pub fn calls_for_disabling(&self, webhook: &Webhook, now: Timestamp) -> bool {
-        let (Some(failing), Some(limit)) = (self.failing, webhook.policy.disable_after) else {
-            return false;
-        };
-        now.since(failing.start) >= limit.duration()
+    /// The webhook, disabled, if it has failed every day for `disable_after` with no success.
+    pub fn disable(&self, webhook: &Webhook, now: Timestamp) -> Option<Webhook> {
+        let since = self.failing.filter(|_| webhook.status != WebhookStatus::Disabled)?.start;
+        (now.since(since) >= webhook.policy.disable_after?.duration()).then(|| {
+            let mut health = self.health;
+            health.alerts.disabled(since);
+            Webhook { health, ..webhook.clone() }.with_status(WebhookStatus::Disabled, now)
+        })
     }
 }

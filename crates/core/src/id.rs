@@ -90,6 +90,19 @@ impl Default for SpaceId {
     }
 }
 
+impl SpaceId {
+    /// Where Surehook publishes its own alerts.
+    pub const SYSTEM: &str = "system";
+
+    pub fn system() -> Self {
+        Self(Self::SYSTEM.into())
+    }
+
+    pub fn built_in() -> [Self; 2] {
+        [Self::default(), Self::system()]
+    }
+}
+
 impl WebhookId {
     pub fn generate(now: Timestamp) -> Self {
         Self(format!("wkh-{}", uuid_at(now).simple()).into())

@@ -10,10 +10,16 @@ use crate::id::{SpaceSeq, WebhookSeq};
 
 /// A prime, so that spaces numbered in regular steps still spread evenly.
 pub const SLOTS: i64 = 251;
+/// Nodes take runs of slots, so neighbouring spaces are set far apart.
+pub const SCATTER: i64 = 97;
 /// How long the database keeps a silent node's slots for it.
 pub const LEASE: Duration = Duration::from_secs(6);
 /// How long before that the node stops sending.
 const MARGIN: Duration = Duration::from_secs(1);
+
+pub fn slot_of(space: SpaceSeq) -> i64 {
+    space.0 * SCATTER % SLOTS
+}
 
 /// One unbroken membership of a node. Results from an epoch that has ended are not recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +89,7 @@ impl Ownership {
     }
 
     pub fn owns(&self, space: SpaceSeq, webhook: WebhookSeq) -> bool {
-        self.active.slots.contains(&(space.0 % SLOTS))
+        self.active.slots.contains(&slot_of(space))
             && !self.active.held_elsewhere.contains(&webhook)
     }
 
@@ -107,7 +113,7 @@ impl Ownership {
         leaving: bool,
         now: Duration,
     ) -> Renewal {
-        let is_given_up = |space: SpaceSeq| !self.granted.slots.contains(&(space.0 % SLOTS));
+        let is_given_up = |space: SpaceSeq| !self.granted.slots.contains(&slot_of(space));
         Renewal {
             epoch: self.epoch,
             slots: self.granted.slots.iter().copied().collect(),
@@ -179,9 +185,9 @@ mod tests {
     fn a_gain_waits_for_its_own_scan_and_a_loss_does_not_wait() {
         let mut node = Ownership::default();
         let owned = |node: &Ownership| [1, 2].map(|seq| node.owns(SpaceSeq(seq), WebhookSeq(seq)));
-        node.renewed(lease(&[1], &[], 2), Duration::ZERO);
+        node.renewed(lease(&[97], &[], 2), Duration::ZERO);
         let (_, stale) = node.to_scan();
-        node.renewed(lease(&[1, 2], &[2], 2), Duration::ZERO);
+        node.renewed(lease(&[97, 194], &[2], 2), Duration::ZERO);
         node.scanned(stale);
         assert_eq!(owned(&node), [false, false]);
         node.scanned(node.to_scan().1);
@@ -193,9 +199,9 @@ mod tests {
     #[test]
     fn slots_above_a_fair_share_are_given_up_but_for_their_busy_webhooks() {
         let mut node = Ownership::default();
-        node.renewed(lease(&[1, 2], &[], 1), Duration::ZERO);
+        node.renewed(lease(&[97, 194], &[], 1), Duration::ZERO);
         let busy = [1, 2].map(|seq| (SpaceSeq(seq), WebhookSeq(seq * 10)));
         let renewal = node.renewal(busy.into_iter(), false, Duration::ZERO);
-        assert_eq!((renewal.slots, renewal.holdovers), (vec![1], vec![WebhookSeq(20)]));
+        assert_eq!((renewal.slots, renewal.holdovers), (vec![97], vec![WebhookSeq(20)]));
     }
 }

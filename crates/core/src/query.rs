@@ -52,6 +52,10 @@ pub struct Paging {
 }
 
 impl Paging {
+    pub fn first(count: usize) -> Self {
+        Self { limit: Some(Limit(count)), cursor: None }
+    }
+
     pub fn limit(self) -> usize {
         self.limit.map_or(50, |limit| limit.0)
     }

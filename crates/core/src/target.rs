@@ -50,6 +50,10 @@ impl Target {
         Self(mask(self.0.clone()))
     }
 
+    pub fn is_masked(&self) -> bool {
+        self.secrets().any(|secret| secret == MASK)
+    }
+
     /// Each secret in the URL, in each form in which a receiver might echo it.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
         let query = self.0.query().into_iter().flat_map(|query| query.split('&'));

@@ -21,6 +21,15 @@ impl Timestamp {
         self.0.div_euclid(1000)
     }
 
+    /// For people, such as `2 Jan 2027, 09:30 UTC`.
+    pub fn readable(self) -> String {
+        self.to_jiff().strftime("%-d %b %Y, %H:%M UTC").to_string()
+    }
+
+    fn to_jiff(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+    }
+
     /// The time from `earlier` to this one, or zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0) as u64)
@@ -72,8 +81,7 @@ impl FromStr for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let time = jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX);
-        write!(formatter, "{time:.3}")
+        write!(formatter, "{:.3}", self.to_jiff())
     }
 }
 

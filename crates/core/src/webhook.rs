@@ -197,7 +197,7 @@ impl Webhook {
 
     fn check(&self) -> Result<(), Invalid> {
         require(
-            !self.url.secrets().any(|secret| secret == MASK),
+            !self.url.is_masked(),
             "url",
             "holds the mask *** in place of a password or query value; give the whole URL",
         )?;

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use surehook_core::{
     access::{ApiKey, KeyHash, Permission},
+    audit::{Actor, AuditAction, AuditEntry},
     id::{SpaceId, SpaceSeq, WebhookId},
     invalid::Invalid,
     space::Space,
+    time::Timestamp,
     webhook::Webhook,
 };
-use surehook_store::Catalog;
+use surehook_store::{Catalog, Transaction};
 
 use crate::{Engine, Error, Result};
 
@@ -27,8 +29,9 @@ impl Engine {
         self.known_caller(key).ok_or(Error::Unauthenticated)
     }
 
-    /// Spares a publish that round trip. Its key is checked again as its events are stored.
-    pub async fn authenticate_publisher(&self, key: &str) -> Result<Caller> {
+    /// Spares that round trip for a key that this node knows. A publish is checked again as it is
+    /// stored, and metrics must work while the store is away.
+    pub async fn authenticate_quickly(&self, key: &str) -> Result<Caller> {
         match self.known_caller(key) {
             Some(caller) => Ok(caller),
             None => self.authenticate(key).await,
@@ -60,6 +63,39 @@ impl Caller {
             Permission::Administer => "manage spaces or keys",
         };
         Err(Error::Forbidden(format!("a key with the role {} cannot {action}", self.key.role)))
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.space.is_some()
+    }
+
+    /// Records what the caller did, in the same commit.
+    pub(crate) fn did(
+        &self,
+        tx: &mut Transaction,
+        action: AuditAction,
+        space: Option<SpaceSeq>,
+        target: impl ToString,
+    ) -> Result<()> {
+        let space = space.and_then(|seq| tx.catalog.space(seq)).map(|space| space.id.clone());
+        Ok(tx.add_audit_entry(&AuditEntry { space, ..self.entry(action, target, tx.now) })?)
+    }
+
+    pub(crate) fn entry(
+        &self,
+        action: AuditAction,
+        target: impl ToString,
+        created_at: Timestamp,
+    ) -> AuditEntry {
+        let actor = Actor { key: self.key.id, name: self.key.name.clone(), role: self.key.role };
+        AuditEntry {
+            created_at,
+            actor,
+            action,
+            space: None,
+            target: target.to_string(),
+            changed: Vec::new(),
+        }
     }
 
     pub(crate) fn is_revoked(&self, catalog: &Catalog) -> bool {
@@ -110,12 +146,8 @@ impl Caller {
     ) -> Result<SpaceSeq> {
         match self.scope(catalog, asked)? {
             Some(space) => Ok(space),
-            None if catalog.spaces().len() == 1 => {
-                Ok(self.space(catalog, &SpaceId::default())?.seq)
-            }
-            None => {
-                Err(Invalid::new("space", "is required once there is more than one space").into())
-            }
+            None if !catalog.has_had_tenants() => Ok(self.space(catalog, &SpaceId::default())?.seq),
+            None => Err(Invalid::new("space", "is required once a space has been created").into()),
         }
     }
 }

@@ -42,6 +42,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn erased() -> Self {
+        Self::Gone("the event's data has been erased".into())
+    }
+
     pub(crate) fn unknown_or_purged(what: &str, id: impl std::fmt::Display) -> Self {
         Self::NotFound(format!("{what} {id} is unknown or purged"))
     }
@@ -51,6 +55,7 @@ impl From<surehook_store::Error> for Error {
     /// The cause is for the operator: it may name files and hosts that tenants should not see.
     fn from(error: surehook_store::Error) -> Self {
         match error {
+            surehook_store::Error::DiskLow => return Self::Unavailable(error.to_string()),
             surehook_store::Error::Unavailable(_) => tracing::debug!(%error),
             _ => tracing::error!(%error),
         }

@@ -1,22 +1,24 @@
 //! Surehook's use cases, and one small task for each background duty.
 
-mod bulk_runner;
 mod caller;
 mod dispatch;
+mod duties;
 mod error;
 mod health;
+mod metrics;
 mod start;
-mod sweeper;
 mod usecases;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use surehook_core::{profile::Profiles, scheduler::Capacity, text::Line};
+use surehook_mail::Mailer;
 use surehook_sender::Sender;
 pub use surehook_store::now;
 use surehook_store::{Notices, Store};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
 pub use self::{
     caller::Caller,
@@ -34,11 +36,20 @@ pub struct Config {
     pub max_event_bytes: usize,
     pub max_webhooks_per_space: usize,
     pub capacity: Capacity,
+    pub retention: Duration,
+    /// How long trouble lasts before anyone is told.
+    pub alert_after: Duration,
+    /// Where people reach this server. It ends with a slash.
+    pub public_url: Url,
+    /// The platform's own sign-in, which alerts link to if it is set.
+    pub portal_login_url: Option<Url>,
 }
 
 pub struct Engine {
     store: Store,
     sender: Sender,
+    mailer: Option<Mailer>,
+    metrics: metrics::Metrics,
     config: Arc<Config>,
     heartbeat: health::Heartbeat,
     test_sends: TestSends,
@@ -49,12 +60,20 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(store: Store, sender: Sender, config: Config, stop: CancellationToken) -> Arc<Self> {
-        let (test_sends, dispatcher, new_bulk_job) = Default::default();
+    pub fn new(
+        store: Store,
+        sender: Sender,
+        mailer: Option<Mailer>,
+        config: Config,
+        stop: CancellationToken,
+    ) -> Arc<Self> {
+        let (test_sends, dispatcher, new_bulk_job, metrics) = Default::default();
         let (config, heartbeat) = (config.into(), health::Heartbeat::new());
         Arc::new(Self {
             store,
             sender,
+            mailer,
+            metrics,
             config,
             heartbeat,
             test_sends,
@@ -70,8 +89,7 @@ impl Engine {
 
     /// Runs the duties until the stop, and then until attempts in flight are recorded.
     pub async fn run(self: Arc<Self>, notices: Notices) {
-        let duties = async { tokio::join!(sweeper::run(&self), bulk_runner::run(&self)) };
-        tokio::join!(dispatch::run(self.clone(), notices), self.stop.run_until_cancelled(duties));
+        tokio::join!(dispatch::run(self.clone(), notices), duties::run(&self));
         self.test_sends.finish().await;
     }
 }

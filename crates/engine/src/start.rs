@@ -7,7 +7,7 @@ use surehook_core::{
     space::Space,
     webhook::{Webhook, WebhookFields},
 };
-use surehook_store::Transaction;
+use surehook_store::{Catalog, Transaction};
 
 use crate::{Engine, Result};
 
@@ -15,12 +15,25 @@ use crate::{Engine, Result};
 const CONFIGURED_KEY: &str = "SUREHOOK_ADMIN_KEY";
 
 impl Engine {
-    /// Makes the default space, and has webhooks follow the profiles as they are now defined.
+    /// Makes the built-in spaces, and has webhooks follow the profiles as they are now defined.
     pub async fn prepare(&self) -> Result<()> {
+        let wants_mail = |catalog: &Catalog| {
+            let of_webhooks = catalog.webhooks(None).map(|it| &it.alert_emails);
+            catalog
+                .spaces()
+                .map(|it| &it.alert_emails)
+                .chain(of_webhooks)
+                .find_map(|it| self.warnings(it).pop())
+        };
+        if let Some(warning) = wants_mail(&self.store.catalog()) {
+            tracing::warn!("{warning}");
+        }
         let config = self.config.clone();
         let prepare = move |tx: &mut Transaction| {
-            if tx.catalog.space_by_id(&SpaceId::default()).is_none() {
-                let space = Space::new(SpaceSeq(tx.next_seq()), SpaceId::default(), tx.now);
+            for id in
+                SpaceId::built_in().into_iter().filter(|id| tx.catalog.space_by_id(id).is_none())
+            {
+                let space = Space::new(SpaceSeq(tx.next_seq()), id, tx.now);
                 tx.save_space(&space)?;
             }
             for old in tx

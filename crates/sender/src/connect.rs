@@ -11,6 +11,7 @@ use surehook_core::{
     address::AddressGuard,
     diagnosis::{Cause, Failure},
     target::Target,
+    time::Timestamp,
 };
 use tokio::{
     net::TcpStream,
@@ -24,7 +25,7 @@ use crate::{
     Config, OwnFault, SetupError, Stop,
     dns::{Dns, Family},
     stopwatch::{Phase, Stopwatch},
-    tls::Tls,
+    tls::{self, Tls},
 };
 
 /// How long one address or family may take while another is left to try.
@@ -35,6 +36,7 @@ pub type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 pub struct Connection {
     pub stream: Stream,
     pub opened_at: Instant,
+    pub certificate_expires_at: Option<Timestamp>,
 }
 
 pub struct Connector {
@@ -63,13 +65,14 @@ impl Connector {
             }
             Host::Domain(name) => self.connect_by_name(name, target, watch).await?,
         };
-        let stream = if target.is_tls() {
+        let (certificate_expires_at, stream) = if target.is_tls() {
             watch.enter(Phase::Tls);
-            Either::Right(Box::new(self.tls.handshake(target, tcp).await?))
+            let secured = self.tls.handshake(target, tcp).await?;
+            (tls::certificate_end(&secured), Either::Right(Box::new(secured)))
         } else {
-            Either::Left(tcp)
+            (None, Either::Left(tcp))
         };
-        Ok(Connection { stream, opened_at: Instant::now() })
+        Ok(Connection { stream, opened_at: Instant::now(), certificate_expires_at })
     }
 
     /// Tries IPv4 and then IPv6, and reports the first failure.

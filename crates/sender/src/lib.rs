@@ -139,7 +139,7 @@ impl Sender {
     }
 
     async fn finish(&self, target: &Target, head: Head, mut connection: Connection) -> Response {
-        let (response, is_reusable) = head.read_body(&mut connection.stream).await;
+        let (response, is_reusable) = head.read_body(&mut connection).await;
         if is_reusable {
             self.pool.put(target, connection);
         }

@@ -14,10 +14,12 @@ use rustls::{
 use surehook_core::{
     diagnosis::{Cause, Failure},
     target::Target,
+    time::Timestamp,
 };
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use url::Host;
+use x509_cert::der::Decode;
 
 use crate::SetupError;
 
@@ -78,6 +80,12 @@ impl Tls {
             cause => failed(cause, &error),
         })
     }
+}
+
+pub fn certificate_end(stream: &TlsStream<TcpStream>) -> Option<Timestamp> {
+    let leaf =
+        x509_cert::Certificate::from_der(stream.get_ref().1.peer_certificates()?.first()?).ok()?;
+    Some(Timestamp(0) + leaf.tbs_certificate.validity.not_after.to_unix_duration())
 }
 
 fn add_roots(roots: &mut RootCertStore, path: &Path) -> Result<(), Box<dyn std::error::Error>> {

@@ -13,7 +13,7 @@ use surehook_core::{
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use crate::connect::Stream;
+use crate::connect::{Connection, Stream};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_HEADERS: usize = 256;
@@ -169,7 +169,8 @@ impl Head {
 
     /// Reads the excerpt, and says whether the connection can be used again. Nothing that
     /// happens here can fail the attempt.
-    pub async fn read_body(mut self, stream: &mut Stream) -> (Response, bool) {
+    pub async fn read_body(mut self, connection: &mut Connection) -> (Response, bool) {
+        let Connection { stream, certificate_expires_at, .. } = connection;
         let (framing, mut excerpt, mut body) = (self.framing(), Vec::new(), Body::Unfinished);
         let read = async {
             loop {
@@ -186,7 +187,15 @@ impl Head {
         };
         let _ = tokio::time::timeout(BODY_TIME, read).await;
         let is_reusable = self.keep_alive && body == Body::Complete;
-        (Response { status: self.status, headers: self.headers, excerpt }, is_reusable)
+        (
+            Response {
+                status: self.status,
+                headers: self.headers,
+                excerpt,
+                certificate_expires_at: *certificate_expires_at,
+            },
+            is_reusable,
+        )
     }
 }
 

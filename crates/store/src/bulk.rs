@@ -29,7 +29,8 @@ pub struct Chunk {
 }
 
 const MISSED: &str = "FROM skips JOIN events e ON e.seq = skips.event
-    WHERE event > ?1 AND event <= ?2 AND webhook = ?3 AND reason = ?4 AND e.created_at >= ?5";
+    WHERE event > ?1 AND event <= ?2 AND webhook = ?3 AND reason = ?4 AND e.created_at >= ?5
+      AND e.bytes > 0";
 
 fn missed_params<'a>(job: &Bulk, webhook: WebhookSeq, after: i64) -> [Value<'a>; 5] {
     values![after, job.last_event, webhook, Skip::Disabled, job.selection.from.unwrap_or_default()]
@@ -56,6 +57,7 @@ fn filter_of(job: &Bulk) -> Filter {
 fn search<'a>(db: &mut Db, filter: &'a Filter, webhook: WebhookSeq) -> Result<Search<'a>> {
     let mut search = deliveries::search(db, filter)?;
     search.and("webhook = ?", Some(webhook));
+    search.and_always("bytes > 0");
     if filter.state.is_none() {
         search.and_always("state <> 'success' AND state IN ('failed', 'scheduled')");
     }
@@ -84,12 +86,10 @@ fn survey(db: &mut Db, mut job: Bulk) -> Result<Bulk> {
 /// `None` while the webhook still has enough to do.
 fn next_chunk(db: &mut Db, job: &Bulk, part: Part, webhook: &Webhook) -> Result<Option<Chunk>> {
     let (size, low_water) = pace(webhook);
-    if let Some(low_water) = low_water {
-        let sql = "SELECT seq FROM deliveries WHERE webhook = ?1 AND due_at <= ?2
-                   ORDER BY due_at LIMIT 1 OFFSET ?3";
-        if !db.column::<i64>(sql, &values![webhook.seq, now(), low_water - 1])?.is_empty() {
-            return Ok(None);
-        }
+    let sql = "SELECT seq FROM deliveries WHERE webhook = ?1 AND due_at <= ?2
+               ORDER BY due_at LIMIT 1 OFFSET ?3";
+    if !db.column::<i64>(sql, &values![webhook.seq, now(), low_water - 1])?.is_empty() {
+        return Ok(None);
     }
     let filter = filter_of(job);
     let seqs = match part.stage {
@@ -164,7 +164,7 @@ impl Transaction<'_> {
 
     pub fn save_bulk_job(&mut self, job: &mut Bulk) -> Result<()> {
         if job.seq == 0 {
-            job.seq = next(&mut self.head.last_replay);
+            job.seq = next(&mut self.head.last_other);
         }
         self.db.execute(
             "INSERT INTO bulk_jobs (seq, id, space, ended_at, document) VALUES (?1, ?2, ?3, ?4, ?5)

@@ -23,6 +23,9 @@ pub struct Catalog {
     spaces: Registry<SpaceSeq, SpaceId, Space>,
     webhooks: Registry<WebhookSeq, WebhookId, Webhook>,
     keys: Registry<KeySeq, KeyHash, ApiKey>,
+    /// The few webhooks whose health needs attention.
+    troubled: BTreeMap<WebhookSeq, Arc<Webhook>>,
+    has_had_tenants: bool,
     webhooks_by_space: HashMap<SpaceSeq, BTreeMap<WebhookSeq, Arc<Webhook>>>,
 }
 
@@ -60,6 +63,15 @@ impl Catalog {
         webhooks.map(BTreeMap::values).unwrap_or_default()
     }
 
+    pub fn troubled_webhooks(&self) -> impl Iterator<Item = &Arc<Webhook>> {
+        self.troubled.values()
+    }
+
+    /// Whether any space but the built-in ones has ever been created.
+    pub fn has_had_tenants(&self) -> bool {
+        self.has_had_tenants
+    }
+
     pub fn key_by_hash(&self, hash: &KeyHash) -> Option<&Arc<ApiKey>> {
         self.keys.by_name.get(hash)
     }
@@ -68,20 +80,19 @@ impl Catalog {
         self.keys.by_seq.values()
     }
 
-    /// Reads what has changed up to `version`, and returns the webhooks among it.
+    /// Reads what has changed up to `version`, or everything `afresh`, and returns the webhooks among it.
     pub(crate) fn catch_up(
         catalog: &RwLock<Self>,
         db: &mut Db,
         cipher: &Cipher,
         version: i64,
+        afresh: bool,
     ) -> Result<Vec<WebhookSeq>> {
-        let known = catalog.read().version;
+        let known = if afresh { -1 } else { catalog.read().version };
         if known == version {
             return Ok(Vec::new());
         }
-        // A database that was restored, or failed over to a lagging copy, has gone back in time.
-        let went_back = known > version;
-        let since = &values![if went_back { 0 } else { known }];
+        let since = &values![known];
         // Spaces are read last, so that whatever belongs to one finds it.
         let webhooks = db.all(
             "SELECT seq, space, health, document FROM webhooks WHERE version > ?1",
@@ -99,11 +110,13 @@ impl Catalog {
 
         let mut catalog = catalog.write();
         let mut changed: Vec<_> = webhooks.iter().map(|(seq, ..)| *seq).collect();
-        if went_back {
+        if afresh {
             changed.extend(std::mem::take(&mut *catalog).webhooks.by_seq.into_keys());
         }
         catalog.version = version;
         for (seq, space) in spaces {
+            catalog.has_had_tenants |=
+                space.as_ref().is_none_or(|it| !SpaceId::built_in().contains(&it.id));
             catalog.spaces.set(seq, space, |space| &space.id);
         }
         for (seq, key) in keys {
@@ -114,6 +127,13 @@ impl Catalog {
             match &webhook {
                 Some(webhook) => of_space.insert(seq, webhook.clone()),
                 None => of_space.remove(&seq),
+            };
+            if of_space.is_empty() {
+                catalog.webhooks_by_space.remove(&space);
+            }
+            match webhook.clone().filter(|it| it.health.needs_attention()) {
+                Some(webhook) => catalog.troubled.insert(seq, webhook),
+                None => catalog.troubled.remove(&seq),
             };
             catalog.webhooks.set(seq, webhook, |webhook| &webhook.id);
         }

@@ -7,6 +7,8 @@ pub enum Error {
     /// May pass by itself: the disk is full, the database is away, the queue is at its limit.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
+    #[error("free disk space is below SUREHOOK_MIN_FREE_DISK_MB, so new events are refused")]
+    DiskLow,
     /// Would fail again: a statement was refused, or a row makes no sense.
     #[error("the store failed: {0}")]
     Fault(String),

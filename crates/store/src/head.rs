@@ -12,7 +12,7 @@ pub struct Head {
     pub last_event: i64,
     pub last_delivery: i64,
     pub last_attempt: i64,
-    pub last_replay: i64,
+    pub last_other: i64,
 }
 
 /// Takes the next number from one of the counters.
@@ -23,14 +23,14 @@ pub fn next(counter: &mut i64) -> i64 {
 
 impl Head {
     pub fn read(db: &mut Db) -> Result<Self> {
-        let sql = "SELECT version, last_event, last_delivery, last_attempt, last_replay FROM head";
+        let sql = "SELECT version, last_event, last_delivery, last_attempt, last_other FROM head";
         db.one(sql, &[], |row| {
             Ok(Self {
                 version: row.take()?,
                 last_event: row.take()?,
                 last_delivery: row.take()?,
                 last_attempt: row.take()?,
-                last_replay: row.take()?,
+                last_other: row.take()?,
             })
         })
     }
@@ -41,13 +41,13 @@ impl Head {
         }
         db.execute(
             "UPDATE head SET version = ?1, last_event = ?2, last_delivery = ?3, last_attempt = ?4,
-                             last_replay = ?5",
+                             last_other = ?5",
             &values![
                 self.version,
                 self.last_event,
                 self.last_delivery,
                 self.last_attempt,
-                self.last_replay
+                self.last_other
             ],
         )
     }

@@ -1,6 +1,8 @@
 //! What is kept, and how. The database is the only queue: memory holds a window on it that can be
 //! lost at any time.
 
+mod alerts;
+mod audit;
 mod bulk;
 mod catalog;
 mod cipher;
@@ -13,16 +15,20 @@ mod lease;
 mod order;
 mod queue;
 mod readers;
+mod retention;
 mod setup;
 mod sql;
+mod summaries;
 mod transaction;
 mod writer;
 
 use std::{path::PathBuf, sync::Arc, thread, time::SystemTime};
 
+use foldhash::HashMap;
 use parking_lot::{RwLock, RwLockReadGuard};
 use surehook_core::{
     attempt::Attempt,
+    event::Event,
     id::{AttemptId, DeliveryId, EventId, EventSeq, SpaceSeq, WebhookSeq},
     ownership::{Epoch, Lease, Renewal},
     query::{Cursor, Page, Paging},
@@ -34,6 +40,7 @@ use surehook_core::{
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::{
+    alerts::{Mail, Queue, Trouble},
     catalog::Catalog,
     error::{Error, Result},
     event_key::KeyField,
@@ -43,6 +50,7 @@ pub use self::{
         deliveries::DeliveryRecord,
         events::{EventRecord, EventSummary},
     },
+    summaries::Scope,
     transaction::Transaction,
     writer::{
         Notice, Queued,
@@ -76,6 +84,8 @@ pub enum Location {
 
 pub struct Config {
     pub location: Location,
+    /// The embedded store refuses new events with less free disk than this.
+    pub min_free_bytes: u64,
     pub encryption_key: Secret,
     /// If the store was written with this key, it is changed over to the new one.
     pub previous_encryption_key: Option<Secret>,
@@ -87,6 +97,7 @@ struct Shared {
     cipher: Cipher,
     inbox: Inbox,
     has_peers: bool,
+    min_free_bytes: u64,
     last_event: watch::Sender<i64>,
 }
 
@@ -95,6 +106,8 @@ pub struct Store {
     readers: Readers,
     /// Apart from the other readers, so that a slow list never delays a delivery.
     payload_reader: Readers,
+    /// For statistics and retention, which must not crowd out the API.
+    duty_reader: Readers,
     /// Leases have a connection of their own, so that no load can make this node look dead.
     lease_keeper: Readers,
     writer: Option<thread::JoinHandle<()>>,
@@ -123,16 +136,18 @@ impl Store {
             cipher,
             inbox: Inbox::default(),
             has_peers,
+            min_free_bytes: config.min_free_bytes,
             last_event: Default::default(),
         });
         let (sender, notices) = mpsc::unbounded_channel();
         let writer = Writer::new(db, shared.clone(), sender)?;
         let readers = Readers::open(4, || connect(false))?;
         let payload_reader = Readers::open(1, || connect(false))?;
+        let duty_reader = Readers::open(1, || connect(false))?;
         let lease_keeper = Readers::open(has_peers.into(), || connect(true))?;
         let thread = thread::Builder::new().name("writer".into()).spawn(|| writer.run());
         let writer = Some(thread.map_err(Error::fault)?);
-        Ok((Self { shared, readers, payload_reader, lease_keeper, writer }, notices))
+        Ok((Self { shared, readers, payload_reader, duty_reader, lease_keeper, writer }, notices))
     }
 
     /// The writer waits while this is held, so hold it briefly and never twice.
@@ -222,10 +237,9 @@ impl Store {
         self.readers.read(|db| Ok(!db.column::<i64>(sql, &values![now()])?.is_empty())).await
     }
 
-    pub async fn payloads(&self, events: Vec<EventSeq>) -> Result<Vec<EventRecord>> {
-        self.payload_reader
-            .read(move |db| events::load(db, events.iter().map(|it| it.0).collect()))
-            .await
+    /// The event of each job whose delivery still exists and has its data.
+    pub async fn payloads(&self, jobs: Vec<Job>) -> Result<HashMap<DeliveryId, Arc<Event>>> {
+        self.payload_reader.read(move |db| events::of_jobs(db, &jobs)).await
     }
 
     /// Up to two events with this id, which is enough to tell that it is ambiguous.

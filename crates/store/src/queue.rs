@@ -1,6 +1,6 @@
 //! Changes to deliveries that come from people and from time, not from attempts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use surehook_core::{
     delivery::{Delivery, FailureReason},
@@ -28,7 +28,7 @@ impl Transaction<'_> {
     }
 
     pub fn request_replay(&mut self, delivery: &Delivery) -> Result<()> {
-        let row = values![next(&mut self.head.last_replay), delivery.webhook, delivery.seq];
+        let row = values![next(&mut self.head.last_other), delivery.webhook, delivery.seq];
         self.db.insert("replay_requests", "seq, webhook, delivery", [row])?;
         self.touch(delivery.webhook)
     }
@@ -41,10 +41,25 @@ impl Transaction<'_> {
         self.touch(delivery.webhook)
     }
 
+    /// Wipes the event's data and what receivers answered, and sees that it is never sent again.
+    pub fn erase(&mut self, event: EventSeq) -> Result<()> {
+        self.db.leave_no_trace()?;
+        self.deliveries_of(event)?.iter().try_for_each(|delivery| self.cancel(delivery))?;
+        self.db.update("events", "bytes, data", [values![event, 0_i64, &b"null"[..]]])?;
+        [
+            "UPDATE attempts SET response = NULL, response_headers = NULL
+             WHERE delivery IN (SELECT seq FROM deliveries WHERE event = ?1)",
+            "UPDATE deliveries SET bytes = 0 WHERE event = ?1",
+        ]
+        .iter()
+        .try_for_each(|sql| self.db.execute(sql, &values![event]))
+    }
+
     /// Gives `webhook` a delivery of each of these events, which had none for it.
     pub fn deliver_late(&mut self, webhook: &Webhook, events: Vec<i64>) -> Result<usize> {
         let params = [Value::List(events), webhook.seq.into_value()];
-        let sql = "SELECT seq, bytes FROM events WHERE seq IN rarray(?1) AND NOT EXISTS (
+        let sql =
+            "SELECT seq, bytes FROM events WHERE seq IN rarray(?1) AND bytes > 0 AND NOT EXISTS (
                        SELECT 1 FROM deliveries WHERE event = events.seq AND webhook + 0 = ?2
                    ) ORDER BY seq";
         let deliveries = self.db.all(sql, &params, |row| {
@@ -63,14 +78,27 @@ impl Transaction<'_> {
             self.close(webhook, reason)?;
         }
         let clause = "due_at IS NOT NULL AND window_ends_at <= ?1 ORDER BY window_ends_at LIMIT ?2";
-        self.fail_where(clause, &values![self.now, CHUNK], FailureReason::WindowExpired).map(drop)
+        let expired =
+            self.fail_where(clause, &values![self.now, CHUNK], FailureReason::WindowExpired)?;
+        let oldest: BTreeMap<_, _> =
+            expired.iter().rev().map(|it| (it.webhook, it.created_at)).collect();
+        for (seq, created_at) in oldest {
+            let Some(webhook) = self.catalog.webhook(seq) else { continue };
+            let mut health = webhook.health;
+            health.note_incident(created_at, self.now);
+            health.alerts.delivery_in_trouble(self.now);
+            if health != webhook.health {
+                self.save_health(seq, &health)?;
+            }
+        }
+        Ok(())
     }
 
     /// Ends a chunk of the webhook's open deliveries, and leaves a mark if more may remain.
     pub(crate) fn close(&mut self, webhook: WebhookSeq, reason: FailureReason) -> Result<()> {
         let clause = "webhook = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT ?2";
-        let closing =
-            (self.fail_where(clause, &values![webhook, CHUNK], reason)? == CHUNK).then_some(reason);
+        let closing = (self.fail_where(clause, &values![webhook, CHUNK], reason)?.len() == CHUNK)
+            .then_some(reason);
         self.db.execute("DELETE FROM replay_requests WHERE webhook = ?1", &values![webhook])?;
         self.db
             .execute("UPDATE webhooks SET closing = ?2 WHERE seq = ?1", &values![webhook, closing])
@@ -81,14 +109,14 @@ impl Transaction<'_> {
         clause: &str,
         params: &[Value],
         reason: FailureReason,
-    ) -> Result<usize> {
+    ) -> Result<Vec<Delivery>> {
         let mut deliveries = delivery::select(self.db, clause, params)?;
         deliveries.iter_mut().for_each(|it| it.progress.fail(reason, self.now));
         delivery::save_progress(self.db, deliveries.iter())?;
         let promoted = order::promote(self.db, deliveries.iter(), self.now)?;
         let webhooks: BTreeSet<_> = promoted.iter().map(|it| it.webhook).collect();
         webhooks.into_iter().try_for_each(|webhook| self.touch(webhook))?;
-        Ok(deliveries.len())
+        Ok(deliveries)
     }
 
     /// Has the webhook's lane, on whichever node, read its work again.

@@ -1,11 +1,14 @@
 //! A small pool of connections beside the writer's.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 
 use crate::{Error, Result, sql::Db};
+
+/// Requests must not pile up behind a database that has gone silent.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Readers {
     idle: Arc<Mutex<Vec<Box<Db>>>>,
@@ -23,7 +26,10 @@ impl Readers {
         &self,
         read: impl FnOnce(&mut Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let permit = self.permits.clone().acquire_owned().await.map_err(Error::fault)?;
+        let permit = timeout(PATIENCE, self.permits.clone().acquire_owned()).await;
+        let permit = permit
+            .map_err(|_| Error::Unavailable("all its connections are busy".into()))?
+            .map_err(Error::fault)?;
         let idle = self.idle.clone();
         let task = tokio::task::spawn_blocking(move || {
             let mut db = idle.lock().pop().expect("each permit has a connection");

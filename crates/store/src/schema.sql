@@ -13,15 +13,23 @@ CREATE TABLE head (
     last_event    INTEGER NOT NULL DEFAULT 0,
     last_delivery INTEGER NOT NULL DEFAULT 0,
     last_attempt  INTEGER NOT NULL DEFAULT 0,
-    last_replay   INTEGER NOT NULL DEFAULT 0
+    -- For replay requests, bulk jobs, mails and audit entries.
+    last_other    INTEGER NOT NULL DEFAULT 0,
+    -- The last attempt that the summaries include.
+    summarised    INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE spaces (
     seq      INTEGER PRIMARY KEY,
     version  INTEGER NOT NULL,
     id       TEXT    NOT NULL,
+    -- The newest of its events that retention has removed.
+    purged   INTEGER NOT NULL DEFAULT 0,
+    -- Set from its deletion until all its data is gone.
+    clearing INTEGER,
     document BLOB
 );
+CREATE INDEX spaces_clearing ON spaces (seq) WHERE clearing IS NOT NULL;
 CREATE INDEX spaces_by_version ON spaces (version);
 
 -- A deleted webhook keeps its row, without a document, so that its log stays readable.
@@ -38,6 +46,7 @@ CREATE TABLE webhooks (
 );
 CREATE INDEX webhooks_by_version ON webhooks (version);
 CREATE INDEX webhooks_by_id ON webhooks (id);
+CREATE INDEX webhooks_by_space ON webhooks (space);
 CREATE INDEX webhooks_closing ON webhooks (seq) WHERE closing IS NOT NULL;
 
 CREATE TABLE api_keys (
@@ -65,6 +74,7 @@ CREATE TABLE events (
     created_at  INTEGER NOT NULL,
     -- The head's version at the time. A webhook with a higher `seq` was created later.
     version     INTEGER NOT NULL,
+    -- Zero once the data has been erased, here and in the deliveries.
     bytes       INTEGER NOT NULL,
     data        BLOB    NOT NULL
 );
@@ -185,3 +195,33 @@ CREATE TABLE slices (
     latest   INTEGER,
     PRIMARY KEY (history, slice)
 );
+
+-- An hour's attempts at a webhook, in a space, or (scope 0) on the whole server. Led by the hour,
+-- so that a roll-up writes to few pages.
+CREATE TABLE summaries (
+    hour    INTEGER NOT NULL,
+    scope   INTEGER NOT NULL,
+    summary BLOB    NOT NULL,
+    PRIMARY KEY (hour, scope)
+);
+
+-- Alert e-mail that has not been sent yet.
+CREATE TABLE mails (
+    seq      INTEGER PRIMARY KEY,
+    space    INTEGER NOT NULL,
+    due_at   INTEGER NOT NULL,
+    document BLOB    NOT NULL
+);
+
+CREATE TABLE audit (
+    seq        INTEGER PRIMARY KEY,
+    created_at INTEGER NOT NULL,
+    space      TEXT,
+    action     TEXT    NOT NULL,
+    target     TEXT    NOT NULL,
+    document   BLOB    NOT NULL
+);
+CREATE INDEX audit_by_time ON audit (created_at);
+CREATE INDEX audit_by_space ON audit (space, seq);
+CREATE INDEX audit_by_action ON audit (action, seq);
+CREATE INDEX audit_by_target ON audit (target, seq);

@@ -5,7 +5,7 @@ use surehook_core::{
     access::ApiKey,
     delivery::FailureReason,
     health::Health,
-    id::{KeySeq, WebhookSeq},
+    id::{KeySeq, SpaceSeq, WebhookSeq},
     space::Space,
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
@@ -51,6 +51,18 @@ impl Transaction<'_> {
         )
     }
 
+    /// Its keys and webhooks go at once, and its history in steps afterwards.
+    pub fn delete_space(&mut self, space: SpaceSeq) -> Result<()> {
+        let catalog = self.catalog;
+        catalog.webhooks(Some(space)).try_for_each(|webhook| self.delete_webhook(webhook.seq))?;
+        catalog
+            .keys()
+            .filter(|key| key.space == Some(space))
+            .try_for_each(|key| self.revoke_key(key.seq))?;
+        let row = values![space, self.next_seq(), true, None::<Vec<u8>>];
+        self.db.update("spaces", "version, clearing, document", [row])
+    }
+
     pub fn save_webhook(&mut self, webhook: &Webhook) -> Result<()> {
         // Another node may have changed the key, and could not open what this one seals.
         if !setup::is_current(self.db, self.cipher)? {
@@ -72,7 +84,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub(crate) fn save_health(&mut self, webhook: WebhookSeq, health: &Health) -> Result<()> {
+    pub fn save_health(&mut self, webhook: WebhookSeq, health: &Health) -> Result<()> {
         let row = values![webhook, self.next_seq(), to_document(health)?];
         self.db.update("webhooks", "version, health", [row])
     }

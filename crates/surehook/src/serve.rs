@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::{Settings, data_dir::DataDir, welcome};
+use crate::{Settings, data_dir::DataDir, settings::LogFormat, welcome};
 
 #[tokio::main]
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
@@ -21,15 +21,16 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     start_logging(&settings);
     let stop = stop_on_signal()?;
     let sockets = socket_budget()?;
-    let (sender, config) = (Sender::new(settings.sender(sockets))?, settings.engine(sockets)?);
+    let (sender, mailer) = (Sender::new(settings.sender(sockets))?, settings.mailer()?);
 
     let (store_config, _lock) = store_config(&settings)?;
     let listener = TcpListener::bind(settings.listen.as_str()).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
     let address = listener.local_addr()?;
+    let config = settings.engine(sockets, address)?;
     let (store, notices) =
         tokio::task::spawn_blocking(move || Store::open(&store_config)).await??;
-    let engine = Engine::new(store, sender, config, stop.clone());
+    let engine = Engine::new(store, sender, mailer, config, stop.clone());
     engine.prepare().await?;
     welcome::ensure_admin_key(&engine, &settings, address).await?;
 
@@ -61,14 +62,23 @@ fn store_config(settings: &Settings) -> anyhow::Result<(surehook_store::Config, 
         }
     };
     let previous_encryption_key = settings.encryption_key_previous.clone();
-    Ok((surehook_store::Config { location, encryption_key, previous_encryption_key }, lock))
+    Ok((
+        surehook_store::Config {
+            location,
+            min_free_bytes: u64::from(settings.min_free_disk_mb) * 1_000_000,
+            encryption_key,
+            previous_encryption_key,
+        },
+        lock,
+    ))
 }
 
 fn start_logging(settings: &Settings) {
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match settings.log_format {
+        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
     // Libraries' lines are left out, as they may quote URLs and headers.
     let ours = Targets::new().with_target("surehook", settings.log_level);
     tracing_subscriber::registry().with(lines).with(ours).init();

@@ -8,13 +8,15 @@ use std::{
     str::FromStr,
 };
 
-use anyhow::ensure;
-use clap::{Args, builder::BoolishValueParser};
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum, builder::BoolishValueParser};
 use ipnet::IpNet;
 use surehook_core::{
     address::AddressGuard, policy::PolicyFields, profile::Profiles, scheduler::Capacity,
-    secret::Secret, text::Line,
+    secret::Secret, text::Line, time::Span,
 };
+use surehook_mail::Mailer;
+use url::Url;
 
 #[derive(Debug, Args)]
 pub struct Settings {
@@ -78,6 +80,34 @@ pub struct Settings {
     #[arg(long, env = "SUREHOOK_EGRESS_IPS", value_name = "IP,...")]
     pub egress_ips: Vec<List<Line>>,
 
+    /// Where to send alert e-mail: smtps://user:pass@host, smtp://host (STARTTLS) or smtp://host?tls=none
+    #[arg(long, env = "SUREHOOK_SMTP_URL", value_name = "URL", hide_env_values = true)]
+    pub smtp_url: Option<Secret>,
+
+    /// The sender of alert e-mail. Required with an SMTP URL
+    #[arg(long, env = "SUREHOOK_MAIL_FROM", value_name = "ADDRESS")]
+    pub mail_from: Option<Line>,
+
+    /// How long a webhook fails before anyone is told
+    #[arg(long, env = "SUREHOOK_ALERT_AFTER", value_name = "DURATION", default_value = "5m")]
+    pub alert_after: Span,
+
+    /// Where people reach this server, for links. Defaults to the address that it listens on
+    #[arg(long, env = "SUREHOOK_PUBLIC_URL", value_name = "URL", value_parser = web_url)]
+    pub public_url: Option<Url>,
+
+    /// Your platform's own sign-in page, for alerts to link to
+    #[arg(long, env = "SUREHOOK_PORTAL_LOGIN_URL", value_name = "URL", value_parser = web_url)]
+    pub portal_login_url: Option<Url>,
+
+    /// How long an event is kept after its last delivery has ended
+    #[arg(long, env = "SUREHOOK_RETENTION", value_name = "DURATION", default_value = "30d")]
+    pub retention: Span,
+
+    /// The embedded store refuses new events with less free disk than this
+    #[arg(long, env = "SUREHOOK_MIN_FREE_DISK_MB", value_name = "MB", default_value_t = 200)]
+    pub min_free_disk_mb: u32,
+
     /// The profile of webhooks that name none
     #[arg(long, env = "SUREHOOK_DEFAULT_PROFILE", value_name = "NAME", default_value = "standard")]
     pub default_profile: String,
@@ -104,8 +134,29 @@ pub struct Settings {
     #[arg(long, env = "SUREHOOK_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
 
+    /// How log lines are written
+    #[arg(
+        long,
+        env = "SUREHOOK_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    pub log_format: LogFormat,
+
     #[arg(skip)]
     pub profiles: BTreeMap<String, PolicyFields>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+fn web_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("must be a URL such as https://hooks.example.com")
 }
 
 impl Settings {
@@ -120,7 +171,17 @@ impl Settings {
             self.admin_key.as_ref().is_none_or(|key| length(key) > 0 && fits_a_header(key)),
             "SUREHOOK_ADMIN_KEY must be ASCII without spaces, and not empty"
         );
+        ensure!(!self.retention.duration().is_zero(), "SUREHOOK_RETENTION must be longer than 0s");
         Ok(())
+    }
+
+    pub fn mailer(&self) -> anyhow::Result<Option<Mailer>> {
+        let Some(url) = &self.smtp_url else { return Ok(None) };
+        let from = self
+            .mail_from
+            .as_ref()
+            .context("SUREHOOK_MAIL_FROM is required with SUREHOOK_SMTP_URL")?;
+        Ok(Some(Mailer::new(url, from.as_str(), self.ca_file.as_deref())?))
     }
 
     pub fn sender(&self, sockets: usize) -> surehook_sender::Config {
@@ -133,9 +194,19 @@ impl Settings {
         }
     }
 
-    pub fn engine(&self, sockets: usize) -> anyhow::Result<surehook_engine::Config> {
+    pub fn engine(
+        &self,
+        sockets: usize,
+        address: SocketAddr,
+    ) -> anyhow::Result<surehook_engine::Config> {
+        let public_url =
+            self.public_url.as_ref().map_or(format!("http://{address}"), Url::to_string);
         Ok(surehook_engine::Config {
             profiles: Profiles::new(&self.profiles, &self.default_profile)?,
+            retention: self.retention.duration(),
+            alert_after: self.alert_after.duration(),
+            public_url: format!("{}/", public_url.trim_end_matches('/')).parse()?,
+            portal_login_url: self.portal_login_url.clone(),
             api_version: self.api_version.clone(),
             egress_ips: items(&self.egress_ips).map(Line::to_string).collect(),
             max_event_bytes: self.max_event_bytes as usize,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     attempt::{Attempt, Trigger},
     event::BodyFormat,
-    id::{DeliverySeq, EventSeq, ReplaySeq, WebhookSeq},
+    id::{DeliveryId, DeliverySeq, EventSeq, ReplaySeq, WebhookSeq},
     time::Timestamp,
 };
 
@@ -29,6 +29,8 @@ pub type JobKey = (DeliverySeq, Option<ReplaySeq>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Job {
     pub delivery: DeliverySeq,
+    /// Numbers are used again after a database has gone back in time. This tells the rows apart.
+    pub id: DeliveryId,
     pub replay: Option<ReplaySeq>,
     pub webhook: WebhookSeq,
     pub event: EventSeq,

@@ -56,13 +56,15 @@ pub struct Lane {
     configured_at: Timestamp,
     /// The earliest uptime for the next start.
     next_start: Duration,
+    has_sent: bool,
     /// Whether the lane stands in the turns for each [`Claim`].
     pub queued: [bool; 2],
     pub timer: Option<Duration>,
 }
 
 impl Lane {
-    pub fn new(webhook: &Webhook, now: Now) -> Self {
+    /// `taken_at` is the last moment at which another process may have sent to the webhook.
+    pub fn new(webhook: &Webhook, taken_at: Duration, now: Now) -> Self {
         let mut lane = Self {
             webhook: webhook.seq,
             space: webhook.space,
@@ -79,7 +81,8 @@ impl Lane {
             probing: None,
             quiet_until: Duration::ZERO,
             configured_at: webhook.updated_at,
-            next_start: Duration::ZERO,
+            next_start: taken_at,
+            has_sent: false,
             queued: [false; 2],
             timer: None,
         };
@@ -107,7 +110,6 @@ impl Lane {
         };
         self.max_concurrency = webhook.policy.max_concurrency;
         let interval = webhook.policy.rate_limit.map_or(Duration::ZERO, |rate| rate.interval());
-        // A new lane waits one interval from the start of the process, so a restart gains nothing.
         self.next_start = self.next_start.saturating_sub(self.interval) + interval;
         self.interval = interval;
     }
@@ -222,7 +224,7 @@ impl Lane {
             self.held.remove(&job.key());
             return None;
         }
-        self.in_flight += 1;
+        (self.in_flight, self.has_sent) = (self.in_flight + 1, true);
         self.next_start =
             self.next_start.max(now.uptime.saturating_sub(TIMER_SLACK)) + self.interval;
         let is_probe = self.probing.is_some() && job.replay.is_none();
@@ -284,7 +286,7 @@ impl Lane {
 
     /// Whether dropping the lane would lose nothing.
     pub fn is_spent(&self) -> bool {
-        let unused = self.on_disk.is_none() && self.next_start <= self.interval;
+        let unused = self.on_disk.is_none() && !self.has_sent;
         self.held.is_empty()
             && !self.refilling
             && self.queued == [false; 2]

@@ -48,12 +48,20 @@ pub struct Scheduler {
     timers: BTreeSet<(Duration, WebhookSeq)>,
     refills: Vec<Refill>,
     budget: Budget,
+    took_over_at: Duration,
 }
 
 impl Scheduler {
     pub fn new(capacity: Capacity) -> Self {
         let (lanes, turns, timers, refills) = Default::default();
-        Self { lanes, turns, timers, refills, budget: Budget::new(capacity) }
+        Self {
+            lanes,
+            turns,
+            timers,
+            refills,
+            budget: Budget::new(capacity),
+            took_over_at: Duration::ZERO,
+        }
     }
 
     /// Hands over a delivery that has just committed. Returns whether its lane took it; if not,
@@ -72,6 +80,11 @@ impl Scheduler {
     /// Starts nothing more for this webhook until it is reloaded.
     pub fn shut(&mut self, webhook: WebhookSeq, now: Now) {
         self.update(webhook, now, Lane::shut);
+    }
+
+    /// Lanes opened from now on may have been another node's, and keep to their rate across that.
+    pub fn took_over(&mut self, now: Now) {
+        self.took_over_at = now.uptime;
     }
 
     pub fn shut_unless(&mut self, keep: impl Fn(SpaceSeq, WebhookSeq) -> bool, now: Now) {
@@ -135,7 +148,7 @@ impl Scheduler {
     }
 
     fn open(&mut self, webhook: &Webhook, now: Now) {
-        self.lanes.entry(webhook.seq).or_insert_with(|| Lane::new(webhook, now));
+        self.lanes.entry(webhook.seq).or_insert_with(|| Lane::new(webhook, self.took_over_at, now));
     }
 
     fn give_back(&mut self, job: &Job) {

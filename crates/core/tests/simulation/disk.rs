@@ -21,7 +21,7 @@ pub enum Write {
     Cancel,
     Recover(WebhookSeq),
     SetStatus(WebhookSeq, WebhookStatus),
-    Record(Job, Attempt),
+    Record(Job, Box<Attempt>),
     Refill(Refill),
     Sweep,
 }
@@ -111,6 +111,8 @@ impl Disk {
             Some(self.webhook(webhook)).filter(|it| it.status != WebhookStatus::Disabled)?;
         let seq = DeliverySeq(self.deliveries.len() as i64);
         let mut delivery = Delivery::new(seq, EventSeq(seq.0), rng.u32(1..2000), webhook, now);
+        // Its random bits would not follow from the seed.
+        delivery.id.0 = Default::default();
         if webhook.policy.ordering == Ordering::Object {
             let key: Line = rng.u8(..12).to_string().parse().unwrap();
             let is_behind =
@@ -153,8 +155,7 @@ impl Disk {
         rng: &mut Rng,
     ) -> Vec<Notice> {
         let webhook = self.webhook(job.webhook).clone();
-        let earlier = self.watches.remove(&job.webhook).filter(|it| it.health == webhook.health);
-        let mut watch = earlier.unwrap_or_else(|| Watch::new(webhook.health));
+        let mut watch = Watch::resume(self.watches.get(&job.webhook), webhook.health);
         self.change(job.delivery, |it| watch.record(&webhook, it, &job, attempt, rng.f64()));
         job.replay.map(|replay| self.replays.remove(&replay));
         let recorded = Notice::Recorded(job, self.delivery(job.delivery).progress.due_at);
@@ -163,7 +164,7 @@ impl Disk {
         if watch.health.state == HealthState::Down && webhook.health.state != HealthState::Down {
             self.change_each(|it| it.webhook == job.webhook, |it| it.progress.join_outage(now));
         }
-        let changed = match watch.calls_for_disabling(&webhook, now) {
+        let changed = match watch.disable(&webhook, now).is_some() {
             true => Some(self.set_status(job.webhook, WebhookStatus::Disabled, now)),
             false => (watch.health != webhook.health).then_some(Notice::Changed(job.webhook)),
         };

@@ -82,6 +82,7 @@ impl Receiver {
             request_headers: Default::default(),
             status_code,
             response: None,
+            certificate_expires_at: None,
             failure: failure
                 .map(|failure| Box::new(Diagnosis { failure, response_headers, timings })),
         }

@@ -24,7 +24,7 @@ enum Step {
     Sweep,
     Commit,
     Hear,
-    Finish(Job, Option<Attempt>),
+    Finish(Job, Option<Box<Attempt>>),
 }
 
 pub struct World {
@@ -180,7 +180,7 @@ impl World {
         }
     }
 
-    fn finish(&mut self, job: Job, attempt: Option<Attempt>) {
+    fn finish(&mut self, job: Job, attempt: Option<Box<Attempt>>) {
         self.watchdog.finished(&job);
         match attempt {
             Some(attempt) => {
@@ -216,7 +216,7 @@ impl World {
             receivers[job.webhook.0 as usize].answer(webhook, &job, in_flight, now.wall, rng);
         self.after(
             Duration::from_millis(attempt.duration_ms.into()),
-            Step::Finish(job, Some(attempt)),
+            Step::Finish(job, Some(attempt.into())),
         );
     }
 }

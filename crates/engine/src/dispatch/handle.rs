@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use parking_lot::Mutex;
 use surehook_core::{
     id::{DeliverySeq, SpaceSeq, WebhookSeq},
-    ownership::SLOTS,
+    ownership::slot_of,
     scheduler::Scheduler,
 };
 use tokio::sync::{Notify, oneshot};
@@ -22,7 +22,7 @@ pub struct Handle {
 impl Handle {
     /// Whether this node does the space's background work.
     pub fn serves(&self, space: SpaceSeq) -> bool {
-        self.slots.lock().contains(&(space.0 % SLOTS))
+        self.slots.lock().contains(&slot_of(space))
     }
 
     /// Which of these deliveries have their attempt under way on this node.

@@ -113,12 +113,16 @@ impl Dispatcher {
                         && self.scheduler.offer(webhook, job, now)
                         && let Some(event) = event
                     {
-                        self.fresh.keep(job.event, event);
+                        self.fresh.keep(job.id, event);
                     }
                 }
             }
             Notice::Refilled(webhook, backlog) => self.scheduler.refilled(webhook, backlog, now),
-            Notice::Scanned(version) => self.ownership.scanned(version),
+            Notice::Measured { events, took } => self.engine.metrics.committed(events, took),
+            Notice::Scanned(version) => {
+                self.ownership.scanned(version);
+                self.scheduler.took_over(now);
+            }
             Notice::Changed(webhooks) => {
                 for seq in webhooks {
                     match owned(seq) {
@@ -133,6 +137,7 @@ impl Dispatcher {
     fn finish(&mut self, (job, epoch, attempt): Finished, now: Now) {
         match attempt {
             Some(attempt) => {
+                self.engine.metrics.attempted(&attempt);
                 self.scheduler.finished(&job, Signal::of(&attempt), now);
                 self.engine.store.record(job, attempt, epoch);
             }
@@ -156,7 +161,7 @@ impl Dispatcher {
 
     fn start(&mut self, job: Job) {
         let (engine, finished) = (self.engine.clone(), self.finished.clone());
-        let event = self.fresh.take(job.event).ok_or_else(|| self.loader.clone());
+        let event = self.fresh.take(job.id).ok_or_else(|| self.loader.clone());
         let (epoch, deadline) =
             (self.ownership.epoch(), self.started_at.checked_add(self.ownership.send_until()));
         tokio::spawn(async move {
@@ -173,7 +178,7 @@ async fn send(
 ) -> Option<Attempt> {
     let event = match event {
         Ok(event) => event,
-        Err(loader) => loader.load(job.event).await?,
+        Err(loader) => loader.load(*job).await?,
     };
     // The catalog may be ahead of the scheduler, and loading may have taken a while.
     let webhook = engine.store.catalog().webhook(job.webhook)?.clone();

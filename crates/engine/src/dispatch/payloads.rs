@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use hashlink::LinkedHashMap;
-use surehook_core::{event::Event, id::EventSeq};
+use surehook_core::{event::Event, id::DeliveryId, scheduler::Job};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Engine;
 
 const CACHE_BYTES: usize = 16 << 20;
 
-/// Events whose deliveries went straight into their lanes. Losing one only costs a read.
+/// The events of deliveries that went straight into their lanes. Losing one only costs a read.
 #[derive(Default)]
 pub struct FreshEvents {
-    /// Oldest first, each with the number of deliveries that still want it.
-    events: LinkedHashMap<EventSeq, (Arc<Event>, u32)>,
+    /// Oldest first.
+    events: LinkedHashMap<DeliveryId, Arc<Event>>,
     bytes: usize,
 }
 
@@ -24,32 +23,22 @@ fn weight(event: &Event) -> usize {
 }
 
 impl FreshEvents {
-    pub fn keep(&mut self, seq: EventSeq, event: Arc<Event>) {
-        let (_, wanted) = self.events.entry(seq).or_insert_with(|| {
-            self.bytes += weight(&event);
-            (event, 0)
-        });
-        *wanted += 1;
+    pub fn keep(&mut self, delivery: DeliveryId, event: Arc<Event>) {
+        self.bytes += weight(&event);
+        self.events.insert(delivery, event);
         while self.bytes > CACHE_BYTES
-            && let Some((_, (oldest, _))) = self.events.pop_front()
+            && let Some((_, oldest)) = self.events.pop_front()
         {
             self.bytes -= weight(&oldest);
         }
     }
 
-    pub fn take(&mut self, seq: EventSeq) -> Option<Arc<Event>> {
-        let (event, wanted) = self.events.get_mut(&seq)?;
-        let event = event.clone();
-        *wanted -= 1;
-        if *wanted == 0 {
-            self.events.remove(&seq);
-            self.bytes -= weight(&event);
-        }
-        Some(event)
+    pub fn take(&mut self, delivery: DeliveryId) -> Option<Arc<Event>> {
+        self.events.remove(&delivery).inspect(|event| self.bytes -= weight(event))
     }
 }
 
-type Wish = (EventSeq, oneshot::Sender<Arc<Event>>);
+type Wish = (Job, oneshot::Sender<Arc<Event>>);
 
 /// Reads events for attempts that have started, and so have already paid for their bytes.
 #[derive(Clone)]
@@ -62,22 +51,21 @@ impl Loader {
             let mut batch = Vec::new();
             while wishes.recv_many(&mut batch, 256).await > 0 {
                 let found =
-                    engine.store.payloads(batch.iter().map(|(seq, _)| *seq).collect()).await;
-                let found =
-                    found.inspect_err(|error| tracing::debug!(%error, "cannot read events"));
-                let events: HashMap<_, _> =
-                    found.into_iter().flatten().map(|it| (it.seq, Arc::new(it.event))).collect();
-                for (seq, reply) in batch.drain(..) {
-                    events.get(&seq).map(|event| reply.send(event.clone()));
+                    engine.store.payloads(batch.iter().map(|(job, _)| *job).collect()).await;
+                let events = found
+                    .inspect_err(|error| tracing::debug!(%error, "cannot read events"))
+                    .unwrap_or_default();
+                for (job, reply) in batch.drain(..) {
+                    events.get(&job.id).map(|event| reply.send(event.clone()));
                 }
             }
         });
         Self(sender)
     }
 
-    pub async fn load(&self, seq: EventSeq) -> Option<Arc<Event>> {
+    pub async fn load(&self, job: Job) -> Option<Arc<Event>> {
         let (reply, event) = oneshot::channel();
-        self.0.send((seq, reply)).ok()?;
+        self.0.send((job, reply)).ok()?;
         event.await.ok()
     }
 }

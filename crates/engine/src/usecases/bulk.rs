@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::Permission,
+    audit::AuditAction,
     bulk::{Bulk, BulkKind, BulkState, Part, Selection, Stage},
     delivery::DeliveryState,
     diagnosis::ErrorLabel,
@@ -117,7 +118,7 @@ impl Engine {
             };
             new_job(BulkKind::Replay, space, selection, webhooks)
         };
-        self.start_job(job, dry_run).await
+        self.start_job(&caller, job, dry_run).await
     }
 
     /// Reactivates the webhook, and sends all that it should have had and never accepted.
@@ -133,18 +134,20 @@ impl Engine {
             let activate = |tx: &mut Transaction, old: &Webhook| {
                 Ok(tx.save_webhook(&old.clone().with_status(WebhookStatus::Active, tx.now))?)
             };
-            self.change_webhook(caller, id.clone(), activate).await?;
+            self.change_webhook(caller, id.clone(), AuditAction::WebhookRecovered, activate)
+                .await?;
         }
         let from = since.or(webhook.health.incident_start());
         let selection = Selection { webhook: Some(id), from, ..Selection::default() };
         self.start_job(
+            caller,
             new_job(BulkKind::Recover, webhook.space, selection, [&*webhook].into_iter()),
             dry_run,
         )
         .await
     }
 
-    async fn start_job(&self, job: Bulk, dry_run: bool) -> Result<BulkView> {
+    async fn start_job(&self, caller: &Caller, job: Bulk, dry_run: bool) -> Result<BulkView> {
         let mut job = self.store.survey(job).await?;
         if dry_run {
             return Ok(BulkView { id: None, state: None, ..self.bulk_view(job) });
@@ -152,7 +155,12 @@ impl Engine {
         if job.parts.is_empty() {
             job.end(BulkState::Done, now());
         }
-        let job = self.store.change(move |tx| tx.save_bulk_job(&mut job).map(|()| job)).await?;
+        let caller = caller.clone();
+        let save = move |tx: &mut Transaction| {
+            tx.save_bulk_job(&mut job)?;
+            caller.did(tx, AuditAction::ReplayStarted, Some(job.space), job.id).map(|()| job)
+        };
+        let job = self.store.change(save).await?;
         self.new_bulk_job.notify_one();
         Ok(self.bulk_view(job))
     }
@@ -180,7 +188,7 @@ impl Engine {
             caller.require(Permission::Manage)?;
             job.end(BulkState::Cancelled, tx.now);
             tx.save_bulk_job(&mut job)?;
-            Result::Ok(job)
+            caller.did(tx, AuditAction::ReplayCancelled, Some(job.space), id).map(|()| job)
         };
         Ok(self.bulk_view(self.store.change(cancel).await?))
     }

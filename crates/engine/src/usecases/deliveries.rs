@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::Permission,
+    audit::AuditAction,
     delivery::{Delivery, DeliveryState, FailureReason, WaitingFor},
     diagnosis::ErrorLabel,
     event::EventName,
@@ -114,7 +115,7 @@ impl Engine {
 
     /// Stores a request for one attempt now, whatever the delivery's state.
     pub async fn replay(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryView> {
-        self.change_delivery(caller, id, request_replay).await
+        self.change_delivery(caller, id, AuditAction::DeliveryReplayed, request_replay).await
     }
 
     /// Ends an open delivery. An attempt that is already in flight may still succeed.
@@ -125,7 +126,7 @@ impl Engine {
             }
             _ => Ok(tx.cancel(delivery)?),
         };
-        self.change_delivery(caller, id, cancel).await
+        self.change_delivery(caller, id, AuditAction::DeliveryCancelled, cancel).await
     }
 
     pub(super) async fn delivery_views(&self, records: Vec<DeliveryRecord>) -> Vec<DeliveryView> {
@@ -150,13 +151,16 @@ impl Engine {
         &self,
         caller: &Caller,
         id: DeliveryId,
+        action: AuditAction,
         change: fn(&mut Transaction, &Delivery) -> Result<()>,
     ) -> Result<DeliveryView> {
         let seq = self.find_delivery(caller, id).await?.delivery.seq;
         caller.require(Permission::Manage)?;
+        let actor = caller.clone();
         let checked = move |tx: &mut Transaction| {
             let delivery =
                 tx.delivery(seq)?.ok_or_else(|| Error::unknown_or_purged("delivery", id))?;
+            actor.did(tx, action, Some(delivery.space), id)?;
             change(tx, &delivery)
         };
         self.store.change(checked).await?;
@@ -165,6 +169,9 @@ impl Engine {
 }
 
 fn request_replay(tx: &mut Transaction, delivery: &Delivery) -> Result<()> {
+    if delivery.is_erased() {
+        return Err(Error::erased());
+    }
     let deleted = || Error::Conflict("the delivery's webhook has been deleted".into());
     require_enabled(tx.catalog.webhook(delivery.webhook).ok_or_else(deleted)?)?;
     Ok(tx.request_replay(delivery)?)

@@ -1,8 +1,9 @@
-//! Reading events back, and sending one again.
+//! Reading events back, sending one again, and erasing one.
 
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::Permission,
+    audit::AuditAction,
     delivery::DeliveryState,
     event::{Event, EventName},
     id::{EventId, SpaceId, WebhookId},
@@ -35,13 +36,15 @@ pub struct EventQuery {
 #[schema(as = StoredEvent)]
 pub struct EventView {
     pub space: SpaceId,
+    /// Whether `data` has been erased, and is `null`.
+    pub erased: bool,
     #[serde(flatten)]
     pub event: Event,
 }
 
 impl From<EventRecord> for EventView {
-    fn from(EventRecord { space, event, .. }: EventRecord) -> Self {
-        Self { space, event }
+    fn from(EventRecord { space, is_erased, event, .. }: EventRecord) -> Self {
+        Self { space, erased: is_erased, event }
     }
 }
 
@@ -118,11 +121,15 @@ impl Engine {
         id: EventId,
         Resend { webhook }: Resend,
     ) -> Result<Published> {
-        let EventRecord { seq, space, event, .. } = self.find_event(caller, id).await?;
+        let EventRecord { seq, space, event, is_erased, .. } = self.find_event(caller, id).await?;
         caller.require(Permission::Manage)?;
-        let caller = self.confine(caller.clone(), Some(&space))?;
+        let (caller, id) = (self.confine(caller.clone(), Some(&space))?, event.id.clone());
         let resend = move |tx: &mut Transaction| {
+            caller.did(tx, AuditAction::EventResent, caller.scope(tx.catalog, None)?, id)?;
             let mut deliveries = tx.deliveries_of(seq)?;
+            if is_erased || deliveries.iter().any(|it| it.is_erased()) {
+                return Err(Error::erased());
+            }
             if let Some(id) = &webhook {
                 let webhook = caller.webhook(tx.catalog, id)?;
                 require_enabled(webhook)?;
@@ -143,6 +150,22 @@ impl Engine {
             Ok(deliveries.len())
         };
         Ok(Published { id: event.id, deliveries: self.store.change(resend).await? as u32 })
+    }
+
+    /// Wipes the data and receivers' responses, cancels open deliveries, and keeps the rest.
+    pub async fn erase(&self, caller: &Caller, id: EventId) -> Result<()> {
+        let (record, caller) = (self.find_event(caller, id).await?, caller.clone());
+        caller.require(Permission::Manage)?;
+        let erase = move |tx: &mut Transaction| {
+            tx.erase(record.seq)?;
+            caller.did(
+                tx,
+                AuditAction::EventErased,
+                caller.scope(tx.catalog, Some(&record.space))?,
+                record.event.id,
+            )
+        };
+        self.store.change(erase).await
     }
 
     async fn find_event(&self, caller: &Caller, id: EventId) -> Result<EventRecord> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::{ApiKey, KeyHash, Permission, Role},
+    audit::AuditAction,
     id::{KeyId, KeySeq, SpaceId},
     invalid::require,
     query::{Page, Paging},
@@ -90,6 +91,7 @@ impl Engine {
                 name,
             };
             tx.add_key(&key)?;
+            caller.did(tx, AuditAction::KeyCreated, key.space, key.id)?;
             Ok(KeyView { key: Some(secret), ..KeyView::of(&key, tx.catalog) })
         };
         self.store.change(create).await
@@ -111,6 +113,7 @@ impl Engine {
 
     pub async fn revoke_key(&self, caller: &Caller, id: KeyId) -> Result<()> {
         caller.require(Permission::Administer)?;
+        let caller = caller.clone();
         let revoke = move |tx: &mut Transaction| {
             let key = find(tx.catalog, id)?;
             if !tx.catalog.keys().any(|other| other.role == Role::Admin && other.id != id) {
@@ -118,7 +121,8 @@ impl Engine {
                     "this is the last admin key; create another first".into(),
                 ));
             }
-            Ok(tx.revoke_key(key.seq)?)
+            tx.revoke_key(key.seq)?;
+            caller.did(tx, AuditAction::KeyRevoked, key.space, id)
         };
         self.store.change(revoke).await
     }

@@ -1,6 +1,7 @@
 //! What callers can do, one file for each of the API's nouns.
 
 mod attempts;
+mod audit;
 mod bulk;
 mod deliveries;
 mod events;
@@ -9,6 +10,7 @@ mod keys;
 mod publish;
 mod secrets;
 mod spaces;
+mod statistics;
 mod test_send;
 mod webhooks;
 
@@ -17,13 +19,14 @@ use surehook_core::{
     access::Permission,
     id::SpaceId,
     query::{Page, Paging},
+    text::AlertEmails,
 };
 use surehook_store::Filter;
 use utoipa::IntoParams;
 
 pub use self::{
-    attempts::*, bulk::*, deliveries::*, events::*, feed::*, keys::*, publish::*, secrets::*,
-    test_send::*, webhooks::*,
+    attempts::*, audit::*, bulk::*, deliveries::*, events::*, feed::*, keys::*, publish::*,
+    secrets::*, spaces::*, statistics::*, test_send::*, webhooks::*,
 };
 use crate::{Caller, Engine, Result};
 
@@ -36,6 +39,12 @@ pub struct InSpace {
 }
 
 impl Engine {
+    /// What is wrong with these alert addresses, for the reply that shows them.
+    pub(crate) fn warnings(&self, emails: &AlertEmails) -> Vec<&'static str> {
+        let warning = "alert_emails are set, but no alert e-mail is sent until the operator sets SUREHOOK_SMTP_URL";
+        (self.mailer.is_none() && !emails.0.is_empty()).then_some(warning).into_iter().collect()
+    }
+
     /// The filter that every list of history starts from: what the caller may read.
     fn readable(&self, caller: &Caller, space: Option<&SpaceId>) -> Result<Filter> {
         caller.require(Permission::Read)?;

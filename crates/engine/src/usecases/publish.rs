@@ -4,7 +4,7 @@ use serde::Serialize;
 use surehook_core::{
     access::Permission,
     event::{Data, NewEvent},
-    id::{EventId, EventUuid},
+    id::{EventId, EventUuid, SpaceId},
     invalid::{Invalid, require},
 };
 use surehook_store::{Catalog, KeyField, Publication, Refusal, RefusalReason};
@@ -79,7 +79,16 @@ impl Engine {
                 "id",
                 "has the form of a generated id, and could clash with one",
             )?;
-            let space = caller.destination(&self.store.catalog(), event.space.as_ref())?;
+            let catalog = self.store.catalog();
+            let space = caller.destination(&catalog, event.space.as_ref())?;
+            if catalog.space(space).is_some_and(|it| it.id.as_str() == SpaceId::SYSTEM) {
+                return Err(Invalid::new(
+                    "space",
+                    "system is reserved for the server's own alerts",
+                )
+                .into());
+            }
+            drop(catalog);
             Ok(Publication::new(space, event, &self.config.api_version, now))
         };
         let publications = (events.into_iter().enumerate())

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use surehook_core::{
+    audit::AuditAction,
     id::WebhookId,
     secret::Secret,
     signature::{Keyring, Rotation, TimedKey},
@@ -11,7 +12,7 @@ use surehook_core::{
 use surehook_store::Transaction;
 use utoipa::ToSchema;
 
-use crate::{Caller, Engine, Result, now};
+use crate::{Caller, Engine, Result};
 
 /// What a receiver verifies with: a `secret` or a `public_key`.
 #[derive(Debug, Serialize, ToSchema)]
@@ -46,8 +47,10 @@ impl WebhookSecret {
 }
 
 impl Engine {
-    pub fn webhook_secret(&self, caller: &Caller, id: &WebhookId) -> Result<WebhookSecret> {
-        Ok(WebhookSecret::of(&caller.managed_webhook(&self.store.catalog(), id)?.keys, now()))
+    pub async fn webhook_secret(&self, caller: &Caller, id: WebhookId) -> Result<WebhookSecret> {
+        let read =
+            |tx: &mut Transaction, webhook: &Webhook| Ok(WebhookSecret::of(&webhook.keys, tx.now));
+        self.change_webhook(caller, id, AuditAction::SecretRead, read).await
     }
 
     pub async fn rotate_secret(
@@ -62,6 +65,6 @@ impl Engine {
             tx.save_webhook(&webhook)?;
             Ok(WebhookSecret::of(&webhook.keys, tx.now))
         };
-        self.change_webhook(caller, id, rotate).await
+        self.change_webhook(caller, id, AuditAction::SecretRotated, rotate).await
     }
 }

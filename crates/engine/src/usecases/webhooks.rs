@@ -3,6 +3,7 @@
 use serde::Serialize;
 use surehook_core::{
     access::Permission,
+    audit::{AuditAction, AuditEntry},
     headers::CustomHeaders,
     health::HealthState,
     id::{SpaceId, WebhookId, WebhookSeq},
@@ -19,7 +20,7 @@ use surehook_core::{
 use surehook_store::{Catalog, Transaction};
 use utoipa::ToSchema;
 
-use super::{InSpace, newest_first};
+use super::{InSpace, changed_fields, newest_first};
 use crate::{Caller, Engine, Error, Result};
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -46,6 +47,8 @@ pub struct WebhookView {
     pub secret: Option<Secret>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_key: Option<String>,
+    /// Settings that cannot take effect.
+    pub warnings: Vec<&'static str>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -68,6 +71,7 @@ impl WebhookView {
             profile: it.profile,
             policy: it.policy,
             secret: None,
+            warnings: Vec::new(),
             public_key: it.keys.newest().key.public_key(),
             created_at: it.created_at,
             updated_at: it.updated_at,
@@ -84,6 +88,10 @@ fn secret_of(webhook: &Webhook) -> Option<Secret> {
 }
 
 impl Engine {
+    fn with_warnings(&self, view: WebhookView) -> WebhookView {
+        WebhookView { warnings: self.warnings(&view.alert_emails), ..view }
+    }
+
     fn check_url(&self, fields: &WebhookFields) -> Result<()> {
         Ok(fields.url.iter().try_for_each(|url| self.sender.guard().check_target(url))?)
     }
@@ -118,9 +126,10 @@ impl Engine {
                 );
             }
             tx.save_webhook(&webhook)?;
+            caller.did(tx, AuditAction::WebhookCreated, Some(space), &webhook.id)?;
             Ok(WebhookView { secret: secret_of(&webhook), ..WebhookView::of(&webhook, tx.catalog) })
         };
-        self.store.change(create).await
+        Ok(self.with_warnings(self.store.change(create).await?))
     }
 
     pub fn webhooks(
@@ -133,14 +142,26 @@ impl Engine {
         let catalog = self.store.catalog();
         let webhooks = catalog.webhooks(caller.scope(&catalog, query.space.as_ref())?);
         Ok(newest_first(webhooks, |it| it.seq.0, paging)
-            .map(|it| WebhookView::of(it, &catalog).masked()))
+            .map(|it| self.with_warnings(WebhookView::of(it, &catalog).masked())))
     }
 
-    pub fn webhook(&self, caller: &Caller, id: &WebhookId) -> Result<WebhookView> {
+    /// For those who manage it, with any secrets in its URL and headers, whose reading is audited.
+    pub async fn webhook(&self, caller: &Caller, id: WebhookId) -> Result<WebhookView> {
+        let masked = self.masked_webhook(caller, &id)?;
+        let has_secrets = masked.headers.iter().next().is_some() || masked.url.is_masked();
+        if !has_secrets || !caller.may(Permission::Manage) {
+            return Ok(masked);
+        }
+        let read =
+            |tx: &mut Transaction, webhook: &Webhook| Ok(WebhookView::of(webhook, tx.catalog));
+        Ok(self
+            .with_warnings(self.change_webhook(caller, id, AuditAction::SecretRead, read).await?))
+    }
+
+    pub fn masked_webhook(&self, caller: &Caller, id: &WebhookId) -> Result<WebhookView> {
         caller.require(Permission::Read)?;
         let catalog = self.store.catalog();
-        let view = WebhookView::of(caller.webhook(&catalog, id)?, &catalog);
-        Ok(if caller.may(Permission::Manage) { view } else { view.masked() })
+        Ok(self.with_warnings(WebhookView::of(caller.webhook(&catalog, id)?, &catalog).masked()))
     }
 
     pub async fn update_webhook(
@@ -150,24 +171,33 @@ impl Engine {
         fields: WebhookFields,
     ) -> Result<WebhookView> {
         self.check_url(&fields)?;
-        let config = self.config.clone();
-        let update = move |tx: &mut Transaction, old: &Webhook| {
-            let space = tx.catalog.space(old.space).map(|space| &space.id);
+        let (caller, config) = (caller.clone(), self.config.clone());
+        let update = move |tx: &mut Transaction| {
+            let old = &**caller.managed_webhook(tx.catalog, &id)?;
+            let before = WebhookView::of(old, tx.catalog);
             require(
-                fields.space.is_none() || fields.space.as_ref() == space,
+                fields.space.as_ref().is_none_or(|it| *it == before.space),
                 "space",
                 "cannot be changed",
             )?;
             let webhook = old.clone().with(fields, &config.profiles, tx.now)?;
             tx.save_webhook(&webhook)?;
             let secret = secret_of(&webhook).filter(|new| Some(new) != secret_of(old).as_ref());
-            Ok(WebhookView { secret, ..WebhookView::of(&webhook, tx.catalog) })
+            let after = WebhookView { secret, ..WebhookView::of(&webhook, tx.catalog) };
+            let entry = caller.entry(AuditAction::WebhookUpdated, id, tx.now);
+            tx.add_audit_entry(&AuditEntry {
+                changed: changed_fields(&before, &after),
+                space: Some(before.space),
+                ..entry
+            })?;
+            Result::Ok(after)
         };
-        self.change_webhook(caller, id, update).await
+        Ok(self.with_warnings(self.store.change(update).await?))
     }
 
     pub async fn delete_webhook(&self, caller: &Caller, id: WebhookId) -> Result<()> {
-        self.change_webhook(caller, id, |tx, webhook| Ok(tx.delete_webhook(webhook.seq)?)).await
+        let delete = |tx: &mut Transaction, webhook: &Webhook| Ok(tx.delete_webhook(webhook.seq)?);
+        self.change_webhook(caller, id, AuditAction::WebhookDeleted, delete).await
     }
 
     /// Runs `change` on the webhook as it stands inside the transaction, if the caller may.
@@ -175,11 +205,15 @@ impl Engine {
         &self,
         caller: &Caller,
         id: WebhookId,
+        action: AuditAction,
         change: impl FnOnce(&mut Transaction, &Webhook) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let caller = caller.clone();
-        let checked =
-            move |tx: &mut Transaction| change(tx, caller.managed_webhook(tx.catalog, &id)?);
+        let checked = move |tx: &mut Transaction| {
+            let webhook = caller.managed_webhook(tx.catalog, &id)?;
+            caller.did(tx, action, Some(webhook.space), id)?;
+            change(tx, webhook)
+        };
         self.store.change(checked).await
     }
 }

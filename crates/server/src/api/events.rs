@@ -19,7 +19,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, ById, Listing, Publisher, Query, merge},
+    extract::{Auth, Body, BodyLimit, ById, Listing, Query, QuickAuth, merge},
     problem::{Problem, Result},
 };
 
@@ -30,6 +30,7 @@ pub fn routes() -> Routes {
         .routes(routes!(get_event))
         .routes(routes!(resend_event))
         .routes(routes!(read_feed))
+        .routes(routes!(erase_event))
 }
 
 /// The engine checks the size of `data` exactly. This leaves room for the fields round it.
@@ -73,7 +74,7 @@ impl<S: Sync> FromRequestParts<S> for IdempotencyKey {
     responses((status = ACCEPTED, body = Published)))]
 async fn publish(
     State(engine): Service,
-    Publisher(caller): Publisher,
+    QuickAuth(caller): QuickAuth,
     Query(query): Query<InSpace>,
     IdempotencyKey(key): IdempotencyKey,
     Body(mut event, _share): Body<NewEvent>,
@@ -103,7 +104,7 @@ struct PublishedBatch {
     request_body = Batch, responses((status = ACCEPTED, body = PublishedBatch)))]
 async fn publish_batch(
     State(engine): Service,
-    Publisher(caller): Publisher,
+    QuickAuth(caller): QuickAuth,
     Query(query): Query<InSpace>,
     IdempotencyKey(key): IdempotencyKey,
     Body(Batch { mut events }, _share): Body<Batch>,
@@ -170,4 +171,17 @@ async fn resend_event(
     Body(resend, _): Body<Resend>,
 ) -> Result<(StatusCode, Json<Published>)> {
     Ok((StatusCode::ACCEPTED, Json(engine.resend(&caller, id, resend).await?)))
+}
+
+/// Erase an event's data
+///
+/// Wipes the payload and receivers' responses, cancels open deliveries, and keeps the rest.
+#[utoipa::path(delete, path = "/api/v1/events/{id}/data", tag = "events",
+    params(("id" = String, Path), InSpace), responses((status = NO_CONTENT)))]
+async fn erase_event(
+    State(engine): Service,
+    ById(caller, id): ById<EventId>,
+) -> Result<StatusCode> {
+    engine.erase(&caller, id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -1,11 +1,17 @@
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{
+    Json,
+    extract::State,
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
 use surehook_engine::Health;
 use utoipa_axum::routes;
 
 use super::{Routes, Service};
+use crate::{extract::QuickAuth, problem::Result};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(health)).routes(routes!(live))
+    Routes::new().routes(routes!(health)).routes(routes!(live)).routes(routes!(metrics))
 }
 
 /// Whether the store answers and the dispatcher makes progress
@@ -19,3 +25,14 @@ async fn health(State(engine): Service) -> (StatusCode, Json<Health>) {
 /// Whether the process is up
 #[utoipa::path(get, path = "/health/live", tag = "health", security(()), responses((status = OK)))]
 async fn live() {}
+
+/// Prometheus metrics
+#[utoipa::path(get, path = "/metrics", tag = "health",
+    responses((status = OK, body = String, content_type = "application/openmetrics-text")))]
+async fn metrics(
+    State(engine): Service,
+    QuickAuth(caller): QuickAuth,
+) -> Result<impl IntoResponse> {
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, format)], engine.metrics(&caller).await?))
+}

@@ -1,19 +1,24 @@
 use axum::{Json, extract::State};
 use surehook_core::{
+    audit::AuditEntry,
     id::AttemptId,
     query::{Page, Paging},
 };
-use surehook_engine::{AttemptQuery, AttemptView};
+use surehook_engine::{AttemptQuery, AttemptView, AuditQuery, Statistics, StatisticsQuery};
 use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, ById, Listing},
+    extract::{Auth, ById, Listing, Query},
     problem::Result,
 };
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_attempts)).routes(routes!(get_attempt))
+    Routes::new()
+        .routes(routes!(list_attempts))
+        .routes(routes!(get_attempt))
+        .routes(routes!(get_statistics))
+        .routes(routes!(list_audit))
 }
 
 /// List attempts
@@ -35,4 +40,28 @@ async fn get_attempt(
     ById(caller, id): ById<AttemptId>,
 ) -> Result<Json<AttemptView>> {
     Ok(Json(engine.logged_attempt(&caller, id).await?))
+}
+
+/// Get statistics of attempts
+///
+/// Tests are left out. Counts are exact and a few seconds behind; percentiles are within 2 %.
+#[utoipa::path(get, path = "/api/v1/webhook-logs/stats", tag = "log", params(StatisticsQuery),
+    responses((status = OK, body = Statistics)))]
+async fn get_statistics(
+    State(engine): Service,
+    Auth(caller): Auth,
+    Query(query): Query<StatisticsQuery>,
+) -> Result<Json<Statistics>> {
+    Ok(Json(engine.statistics(&caller, query).await?))
+}
+
+/// List who changed, read or replayed what
+#[utoipa::path(get, path = "/api/v1/audit", tag = "log", params(AuditQuery, Paging),
+    responses((status = OK, body = Page<AuditEntry>)))]
+async fn list_audit(
+    State(engine): Service,
+    Auth(caller): Auth,
+    Listing(query, paging): Listing<AuditQuery>,
+) -> Result<Json<Page<AuditEntry>>> {
+    Ok(Json(engine.audit(&caller, query, paging).await?))
 }

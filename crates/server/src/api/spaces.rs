@@ -2,8 +2,9 @@ use axum::{Json, extract::State, http::StatusCode};
 use surehook_core::{
     id::SpaceId,
     query::{Page, Paging},
-    space::{Space, SpaceFields},
+    space::SpaceFields,
 };
+use surehook_engine::SpaceView;
 use utoipa_axum::routes;
 
 use super::{Routes, Service};
@@ -13,49 +14,65 @@ use crate::{
 };
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(create_space, list_spaces))
-        .routes(routes!(get_space, update_space))
+    Routes::new().routes(routes!(create_space, list_spaces)).routes(routes!(
+        get_space,
+        update_space,
+        delete_space
+    ))
 }
 
 impl BodyLimit for SpaceFields {}
 
 /// Create a space
 #[utoipa::path(post, path = "/api/v1/spaces", tag = "spaces", request_body = SpaceFields,
-    responses((status = CREATED, body = Space)))]
+    responses((status = CREATED, body = SpaceView)))]
 async fn create_space(
     State(engine): Service,
     Auth(caller): Auth,
     Body(fields, _): Body<SpaceFields>,
-) -> Result<(StatusCode, Json<Space>)> {
+) -> Result<(StatusCode, Json<SpaceView>)> {
     Ok((StatusCode::CREATED, Json(engine.create_space(&caller, fields).await?)))
 }
 
 /// List spaces
 #[utoipa::path(get, path = "/api/v1/spaces", tag = "spaces", params(Paging),
-    responses((status = OK, body = Page<Space>)))]
+    responses((status = OK, body = Page<SpaceView>)))]
 async fn list_spaces(
     State(engine): Service,
     Auth(caller): Auth,
     Listing(NoFilter {}, paging): Listing<NoFilter>,
-) -> Result<Json<Page<Space>>> {
+) -> Result<Json<Page<SpaceView>>> {
     Ok(Json(engine.spaces(&caller, paging)?))
 }
 
 /// Get a space
 #[utoipa::path(get, path = "/api/v1/spaces/{id}", tag = "spaces", params(("id" = String, Path)),
-    responses((status = OK, body = Space)))]
-async fn get_space(State(engine): Service, ById(caller, id): ById<SpaceId>) -> Result<Json<Space>> {
+    responses((status = OK, body = SpaceView)))]
+async fn get_space(
+    State(engine): Service,
+    ById(caller, id): ById<SpaceId>,
+) -> Result<Json<SpaceView>> {
     Ok(Json(engine.space(&caller, &id)?))
 }
 
 /// Change a space
 #[utoipa::path(patch, path = "/api/v1/spaces/{id}", tag = "spaces", params(("id" = String, Path)),
-    request_body = SpaceFields, responses((status = OK, body = Space)))]
+    request_body = SpaceFields, responses((status = OK, body = SpaceView)))]
 async fn update_space(
     State(engine): Service,
     ById(caller, id): ById<SpaceId>,
     Body(fields, _): Body<SpaceFields>,
-) -> Result<Json<Space>> {
+) -> Result<Json<SpaceView>> {
     Ok(Json(engine.update_space(&caller, id, fields).await?))
+}
+
+/// Delete a space, with all its data
+#[utoipa::path(delete, path = "/api/v1/spaces/{id}", tag = "spaces", params(("id" = String, Path)),
+    responses((status = NO_CONTENT)))]
+async fn delete_space(
+    State(engine): Service,
+    ById(caller, id): ById<SpaceId>,
+) -> Result<StatusCode> {
+    engine.delete_space(&caller, id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

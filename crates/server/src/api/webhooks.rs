@@ -64,7 +64,7 @@ async fn get_webhook(
     State(engine): Service,
     ById(caller, id): ById<WebhookId>,
 ) -> Result<Json<WebhookView>> {
-    Ok(Json(engine.webhook(&caller, &id)?))
+    Ok(Json(engine.webhook(&caller, id).await?))
 }
 
 /// Change a webhook
@@ -101,7 +101,7 @@ async fn get_secret(
     State(engine): Service,
     ById(caller, id): ById<WebhookId>,
 ) -> Result<Json<WebhookSecret>> {
-    Ok(Json(engine.webhook_secret(&caller, &id)?))
+    Ok(Json(engine.webhook_secret(&caller, id).await?))
 }
 
 /// Rotate a webhook's secret or private key

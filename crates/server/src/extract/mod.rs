@@ -39,13 +39,13 @@ impl FromRequestParts<App> for Auth {
     }
 }
 
-pub struct Publisher(pub Caller);
+pub struct QuickAuth(pub Caller);
 
-impl FromRequestParts<App> for Publisher {
+impl FromRequestParts<App> for QuickAuth {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        Ok(Self(app.engine.authenticate_publisher(bearer_key(parts)?).await?))
+        Ok(Self(app.engine.authenticate_quickly(bearer_key(parts)?).await?))
     }
 }
 

@@ -35,7 +35,7 @@ fn load(db: &mut Db, condition: &str, params: &[Value]) -> Result<Vec<AttemptRec
                 a.cause, a.detail, a.response_headers, a.timings,
                 a.number, s.id, w.id, d.id, {SUMMARY_COLUMNS}
          FROM attempts a
-         JOIN spaces s ON s.seq = a.space
+         JOIN spaces s ON s.seq = a.space AND s.document IS NOT NULL
          JOIN webhooks w ON w.seq = a.webhook
          LEFT JOIN deliveries d ON d.seq = a.delivery
          LEFT JOIN events e ON e.seq = d.event
@@ -54,6 +54,7 @@ fn load(db: &mut Db, condition: &str, params: &[Value]) -> Result<Vec<AttemptRec
             status_code: row.maybe()?,
             response: row.maybe_text_bytes()?,
             failure: read_diagnosis(row)?,
+            certificate_expires_at: None,
         };
         Ok(AttemptRecord {
             attempt,
@@ -87,9 +88,10 @@ pub fn get(db: &mut Db, id: &AttemptId) -> Result<Option<(AttemptRecord, Option<
     let source = db
         .all(sql, &values![seq], |row| Ok((row.maybe_text_bytes()?, row.maybe()?, row.maybe()?)))?;
     let payload = match source.into_iter().next() {
-        Some((_, Some(event), Some(format))) => {
-            events::load(db, vec![event])?.pop().map(|it| it.event.body(format))
-        }
+        Some((_, Some(event), Some(format))) => events::load(db, vec![event])?
+            .pop()
+            .filter(|it| !it.is_erased)
+            .map(|it| it.event.body(format)),
         other => other.and_then(|(test_payload, ..)| test_payload),
     };
     Ok(Some((record, payload)))

@@ -29,7 +29,7 @@ fn load(db: &mut Db, condition: &str, params: &[Value]) -> Result<Vec<DeliveryRe
     let sql = format!(
         "SELECT d.*, s.id, w.id, {SUMMARY_COLUMNS}
          FROM (SELECT {COLUMNS} FROM deliveries WHERE {condition}) d
-         JOIN spaces s ON s.seq = d.space
+         JOIN spaces s ON s.seq = d.space AND s.document IS NOT NULL
          JOIN webhooks w ON w.seq = d.webhook
          JOIN events e ON e.seq = d.event
          ORDER BY d.seq DESC"

@@ -1,11 +1,14 @@
 //! Finding and loading events.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use serde_json::value::RawValue;
 use surehook_core::{
     event::{Data, Event, EventName, EventObject},
-    id::{EventId, EventSeq, EventUuid, SpaceId, SpaceSeq, WebhookSeq},
+    id::{DeliveryId, EventId, EventSeq, EventUuid, SpaceId, SpaceSeq, WebhookSeq},
     query::{Cursor, Page, Paging},
+    scheduler::Job,
     text::Line,
     webhook::Skip,
 };
@@ -33,6 +36,7 @@ pub struct EventRecord {
     pub space: SpaceId,
     /// Webhooks with a higher sequence number were created after it.
     pub catalog_version: i64,
+    pub is_erased: bool,
     pub event: Event,
 }
 
@@ -59,12 +63,14 @@ impl EventSummary {
 /// Newest first.
 pub fn load(db: &mut Db, seqs: Vec<i64>) -> Result<Vec<EventRecord>> {
     let sql = format!(
-        "SELECT e.seq, s.id, e.version, {SUMMARY_COLUMNS},
+        "SELECT e.seq, s.id, e.version, e.bytes, {SUMMARY_COLUMNS},
                 e.object_type, e.api_version, e.created_at, e.data
-         FROM events e JOIN spaces s ON s.seq = e.space WHERE e.seq IN rarray(?1)"
+         FROM events e JOIN spaces s ON s.seq = e.space AND s.document IS NOT NULL
+         WHERE e.seq IN rarray(?1)"
     );
     let mut records = db.all(&sql, &[Value::List(seqs)], |row| {
         let (seq, space, catalog_version) = (row.take()?, row.take()?, row.take()?);
+        let is_erased = row.take::<u32>()? == 0;
         let summary = EventSummary::read(row)?.ok_or_else(|| Error::fault("an event has no id"))?;
         let event = Event {
             id: summary.id,
@@ -77,10 +83,21 @@ pub fn load(db: &mut Db, seqs: Vec<i64>) -> Result<Vec<EventRecord>> {
                     .map_err(Error::fault)?,
             ),
         };
-        Ok(EventRecord { seq, space, catalog_version, event })
+        Ok(EventRecord { seq, space, catalog_version, is_erased, event })
     })?;
     records.sort_unstable_by_key(|record| std::cmp::Reverse(record.seq));
     Ok(records)
+}
+
+pub fn of_jobs(db: &mut Db, jobs: &[Job]) -> Result<HashMap<DeliveryId, Arc<Event>>> {
+    let sql = "SELECT id, event FROM deliveries WHERE seq IN rarray(?1) AND bytes > 0";
+    let seqs = Value::list(jobs.iter().map(|job| job.delivery.0));
+    let wanted: Vec<(DeliveryId, i64)> =
+        db.all(sql, &[seqs], |row| Ok((row.take()?, row.take()?)))?;
+    let events =
+        load(db, wanted.iter().map(|it| it.1).collect())?.into_iter().filter(|it| !it.is_erased);
+    let events: HashMap<_, _> = events.map(|it| (it.seq.0, Arc::new(it.event))).collect();
+    Ok(wanted.into_iter().filter_map(|(id, seq)| Some((id, events.get(&seq)?.clone()))).collect())
 }
 
 /// Keeps as many from the front as fit in a page, and returns whether any were dropped.
@@ -113,7 +130,11 @@ pub fn feed(
     filter: &Filter,
     paging: Paging,
 ) -> Result<Option<(Vec<EventRecord>, Cursor)>> {
-    let (after, last) = (paging.cursor.map_or(0, |it| it.0), Head::read(db)?.last_event);
+    let purged = |db: &mut Db| {
+        db.one("SELECT purged FROM spaces WHERE seq = ?1", &values![filter.space], |row| row.take())
+    };
+    let after = paging.cursor.map_or_else(|| purged(db), |cursor| Ok(cursor.0))?;
+    let last = Head::read(db)?.last_event;
     if after > last {
         return Ok(None);
     }
@@ -121,7 +142,13 @@ pub fn feed(
         search(db, filter)?.run(db, after + 1..last + 1, Direction::OldestFirst, paging.limit())?;
     let is_full = cut_to_page(db, &mut seqs)? || seqs.len() == paging.limit();
     let next = Cursor(seqs.last().copied().filter(|_| is_full).unwrap_or(last));
-    Ok(Some((load(db, seqs)?.into_iter().rev().collect(), next)))
+    let events = load(db, seqs)?.into_iter().rev().collect();
+    // Checked last, so that a purge during the reads cannot leave a silent gap.
+    match (purged(db)? > after, paging.cursor) {
+        (false, _) => Ok(Some((events, next))),
+        (true, None) => feed(db, filter, paging),
+        (true, Some(_)) => Ok(None),
+    }
 }
 
 /// The recorded reasons why an event got no delivery at a webhook.

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// Matches the `seq >> 10` of the schema's indexes.
-const SLICE_BITS: u32 = 10;
+pub const SLICE_BITS: u32 = 10;
 
 /// What a list is narrowed to. Each list uses the fields that apply to it.
 #[derive(Clone, Debug, Default)]
@@ -57,7 +57,7 @@ pub enum History {
 impl History {
     pub const ALL: [Self; 3] = [Self::Events, Self::Deliveries, Self::Attempts];
 
-    fn table(self) -> &'static str {
+    pub fn table(self) -> &'static str {
         match self {
             Self::Events => "events",
             Self::Deliveries => "deliveries",

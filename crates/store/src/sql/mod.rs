@@ -28,7 +28,14 @@ pub trait Connection: Send {
     /// May be put off until the next query or commit, which then reports its failure.
     fn execute(&mut self, sql: &str, params: &[Value]) -> Result<()>;
 
-    fn insert_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()>;
+    /// `conflict` is empty, or an `ON CONFLICT` clause.
+    fn insert_values(
+        &mut self,
+        table: &str,
+        columns: &str,
+        conflict: &str,
+        values: Cellwise,
+    ) -> Result<()>;
 
     /// Each row is its `seq`, and then a value for each of `columns`.
     fn update_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()>;
@@ -40,6 +47,21 @@ pub trait Connection: Send {
     fn commit(&mut self) -> Result<()>;
 
     fn rollback(&mut self);
+
+    /// Whether the connection has been made anew since this was last asked.
+    fn has_reconnected(&mut self) -> bool {
+        false
+    }
+
+    /// The bytes that the database can still grow by, if it is ours to watch.
+    fn free_bytes(&mut self) -> Option<u64> {
+        None
+    }
+
+    /// Has this transaction overwrite what it deletes, and leave no copy in the log.
+    fn leave_no_trace(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Within a transaction, creates the tables and returns true, unless they exist.
     fn create_schema(&mut self, schema: &str) -> Result<bool>;
@@ -97,9 +119,19 @@ impl Db {
         columns: &str,
         rows: impl IntoIterator<Item = R>,
     ) -> Result<()> {
+        self.upsert(table, columns, "", rows)
+    }
+
+    pub fn upsert<'v, R: IntoIterator<Item = Value<'v>>>(
+        &mut self,
+        table: &str,
+        columns: &str,
+        conflict: &str,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Result<()> {
         let mut values = rows.into_iter().flatten().peekable();
         if values.peek().is_some() {
-            self.insert_values(table, columns, &mut values)
+            self.insert_values(table, columns, conflict, &mut values)
         } else {
             Ok(())
         }

@@ -1,6 +1,10 @@
 //! The embedded database.
 
-use std::{path::Path, rc::Rc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
+};
 
 use rusqlite::{ErrorCode, Statement, types};
 
@@ -25,20 +29,49 @@ const READER_SETTINGS: &str = "
     SELECT format FROM head;
 ";
 
-pub struct Sqlite(rusqlite::Connection);
+const BUSY_TIME: Duration = Duration::from_secs(5);
+/// Checkpoints can reset the log only between reads. Past this size, the writer waits for that.
+const MAX_LOG_BYTES: u64 = 128 << 20;
+
+pub struct Sqlite {
+    connection: rusqlite::Connection,
+    log_path: PathBuf,
+    commits: u64,
+    must_empty_log: bool,
+}
 
 impl Sqlite {
     pub fn open(path: &Path, writes: bool) -> Result<Self> {
         let connection = rusqlite::Connection::open(path)?;
-        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.busy_timeout(BUSY_TIME)?;
         connection.set_prepared_statement_cache_capacity(128);
         connection.execute_batch(if writes { WRITER_SETTINGS } else { READER_SETTINGS })?;
         rusqlite::vtab::array::load_module(&connection)?;
-        Ok(Self(connection))
+        Ok(Self {
+            connection,
+            log_path: format!("{}-wal", path.display()).into(),
+            commits: 0,
+            must_empty_log: false,
+        })
+    }
+
+    fn tend_log(&mut self) -> Result<()> {
+        self.commits += 1;
+        let is_long = || self.log_path.metadata().is_ok_and(|it| it.len() > MAX_LOG_BYTES);
+        if self.must_empty_log || self.commits.is_multiple_of(64) && is_long() {
+            self.connection.busy_timeout(Duration::from_millis(500))?;
+            let was_blocked =
+                self.connection
+                    .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+            self.connection.busy_timeout(BUSY_TIME)?;
+            self.must_empty_log &= was_blocked?;
+            self.connection.execute_batch("PRAGMA secure_delete = OFF")?;
+        }
+        Ok(())
     }
 
     fn for_each_row(&self, sql: &str, values: Cellwise) -> Result<()> {
-        let mut statement = self.0.prepare_cached(sql)?;
+        let mut statement = self.connection.prepare_cached(sql)?;
         let width = statement.parameter_count();
         for (column, value) in (1..=width).cycle().zip(values) {
             bind(&mut statement, column, &value)?;
@@ -64,7 +97,7 @@ fn bind(statement: &mut Statement, index: usize, value: &Value) -> rusqlite::Res
 
 impl Connection for Sqlite {
     fn query_each(&mut self, sql: &str, params: &[&[Value]], each: EachRow) -> Result<()> {
-        let mut statement = self.0.prepare_cached(sql)?;
+        let mut statement = self.connection.prepare_cached(sql)?;
         for (index, params) in params.iter().enumerate() {
             (1..).zip(*params).try_for_each(|(slot, value)| bind(&mut statement, slot, value))?;
             let mut rows = statement.raw_query();
@@ -81,10 +114,16 @@ impl Connection for Sqlite {
 
     // `OR FAIL` spares SQLite a journal for each statement. Any failure rolls back the whole
     // transaction anyway.
-    fn insert_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()> {
+    fn insert_values(
+        &mut self,
+        table: &str,
+        columns: &str,
+        conflict: &str,
+        values: Cellwise,
+    ) -> Result<()> {
         let slots = vec!["?"; columns.split(',').count()].join(",");
         self.for_each_row(
-            &format!("INSERT OR FAIL INTO {table} ({columns}) VALUES ({slots})"),
+            &format!("INSERT OR FAIL INTO {table} ({columns}) VALUES ({slots}) {conflict}"),
             values,
         )
     }
@@ -100,12 +139,30 @@ impl Connection for Sqlite {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.execute("COMMIT", &[])
+        self.execute("COMMIT", &[])?;
+        if let Err(error) = self.tend_log() {
+            tracing::warn!(%error, "could not empty the write-ahead log");
+        }
+        Ok(())
+    }
+
+    /// Pages that retention has freed count too, up to the room that is really left for the log.
+    fn free_bytes(&mut self) -> Option<u64> {
+        let disk = rustix::fs::statvfs(&self.log_path).ok()?;
+        let sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+        let inside: i64 = self.connection.query_row(sql, [], |row| row.get(0)).ok()?;
+        let outside = disk.f_bavail * disk.f_frsize;
+        Some(outside + outside.min(inside as u64))
+    }
+
+    fn leave_no_trace(&mut self) -> Result<()> {
+        self.must_empty_log = true;
+        Ok(self.connection.execute_batch("PRAGMA secure_delete = ON")?)
     }
 
     fn rollback(&mut self) {
         // After some errors SQLite has already rolled back.
-        if !self.0.is_autocommit()
+        if !self.connection.is_autocommit()
             && let Err(error) = self.execute("ROLLBACK", &[])
         {
             tracing::error!(%error, "could not roll back");
@@ -113,9 +170,9 @@ impl Connection for Sqlite {
     }
 
     fn create_schema(&mut self, schema: &str) -> Result<bool> {
-        let is_new = !self.0.table_exists(None::<&str>, "head")?;
+        let is_new = !self.connection.table_exists(None::<&str>, "head")?;
         if is_new {
-            self.0.execute_batch(schema)?;
+            self.connection.execute_batch(schema)?;
         }
         Ok(is_new)
     }

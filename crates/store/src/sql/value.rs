@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use surehook_core::{
     access::{KeyHash, Role},
     attempt::Trigger,
+    audit::AuditAction,
     delivery::{DeliveryState, FailureReason},
     diagnosis::{Cause, ErrorLabel},
     event::{BodyFormat, EventName, Fingerprint},
     id::*,
+    summary::Hour,
     text::Line,
     time::Timestamp,
     webhook::Skip,
@@ -137,8 +139,18 @@ macro_rules! uuids {
 }
 
 numbers!(i64, u32, u16, usize);
-wrapped_numbers!(Timestamp, SpaceSeq, WebhookSeq, KeySeq, EventSeq, DeliverySeq, ReplaySeq);
-words!(Role, Trigger, DeliveryState, FailureReason, Cause, ErrorLabel, BodyFormat, Skip);
+wrapped_numbers!(Timestamp, Hour, SpaceSeq, WebhookSeq, KeySeq, EventSeq, DeliverySeq, ReplaySeq);
+words!(
+    Role,
+    Trigger,
+    DeliveryState,
+    FailureReason,
+    Cause,
+    ErrorLabel,
+    BodyFormat,
+    Skip,
+    AuditAction
+);
 texts!(SpaceId, WebhookId, EventId, EventName, Line);
 uuids!(EventUuid, DeliveryId, AttemptId, KeyId, BulkId);
 columns!(Int, int, |it| it.into(), |raw| Ok(raw != 0), bool => bool);

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use surehook_core::ownership::SLOTS;
+use surehook_core::ownership::{SCATTER, SLOTS};
 
 use super::{Notice, Queued, Writer, backlog};
 use crate::{
@@ -31,6 +31,9 @@ pub struct Position {
     slots: Vec<i64>,
     /// The version of the last scan asked for, until it is done.
     scan: Option<u64>,
+    /// What was read before cannot be trusted, and all of it is to be read again.
+    needs_catalog: bool,
+    needs_backlogs: bool,
 }
 
 impl Position {
@@ -46,12 +49,18 @@ impl Writer {
             .last_event
             .send_if_modified(|last| std::mem::replace(last, head.last_event) != head.last_event);
         let position = &mut self.position;
+        // A commit whose answer was lost may have gone through, and a failover may have undone some.
+        if self.db.has_reconnected() {
+            (position.needs_backlogs, position.needs_catalog) = (true, true);
+        }
         if head.last_delivery > position.last_delivery {
             position.unseen.push(position.last_delivery + 1..head.last_delivery + 1);
         }
         (position.last_delivery, position.read_at) = (head.last_delivery, Some(Instant::now()));
         let Shared { catalog, cipher, .. } = &*self.shared;
-        let changed = Catalog::catch_up(catalog, &mut *self.db, cipher, head.version);
+        let changed =
+            Catalog::catch_up(catalog, &mut *self.db, cipher, head.version, position.needs_catalog);
+        position.needs_catalog &= changed.is_err();
         position.is_behind |= changed.is_err();
         changed.map(|changed| {
             if !changed.is_empty() {
@@ -83,8 +92,11 @@ impl Writer {
     }
 
     fn report_work(&mut self) -> Result<()> {
-        let Position { unseen, slots, scan, .. } = &self.position;
-        if scan.is_some() || unseen.iter().map(|it| it.end - it.start).sum::<i64>() > MAX_UNSEEN {
+        let Position { unseen, slots, scan, needs_backlogs, .. } = &self.position;
+        if scan.is_some()
+            || *needs_backlogs
+            || unseen.iter().map(|it| it.end - it.start).sum::<i64>() > MAX_UNSEEN
+        {
             let (covered, webhooks) = (unseen.len(), backlog::webhooks_with_work(&mut *self.db)?);
             // Any of them may be newer than the catalog.
             self.refresh()?;
@@ -93,9 +105,10 @@ impl Writer {
             }
             self.notify(Notice::Changed(webhooks));
             self.position.unseen.drain(..covered);
+            self.position.needs_backlogs = false;
         } else if !unseen.is_empty() {
             let clause = format!(
-                "seq IN rarray(?1) AND space % {SLOTS} IN rarray(?2) AND state = ?3 ORDER BY seq"
+                "seq IN rarray(?1) AND space * {SCATTER} % {SLOTS} IN rarray(?2) AND state = ?3 ORDER BY seq"
             );
             let params = [
                 Value::list(unseen.iter().cloned().flatten()),

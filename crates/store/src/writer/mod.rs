@@ -34,6 +34,8 @@ use crate::{Catalog, Error, Result, Shared, Transaction, head::Head, now, sql::D
 /// How soon something that failed is tried again.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
+const DISK_INTERVAL: Duration = Duration::from_millis(100);
+
 /// Runs on the writer's thread, between batches.
 pub type Task = Box<dyn FnOnce(&mut Writer) + Send>;
 
@@ -43,6 +45,11 @@ pub enum Notice {
     Committed {
         recorded: Vec<Recorded>,
         queued: Vec<Queued>,
+    },
+    /// A batch stored this many new events, and took this long.
+    Measured {
+        events: u64,
+        took: Duration,
     },
     Refilled(WebhookSeq, Backlog),
     /// These webhooks, or their work on disk, have changed.
@@ -69,6 +76,8 @@ pub struct Writer {
     /// The receivers whose latest attempts have failed.
     watches: Watches,
     last_write_failed: bool,
+    /// Whether the disk was nearly full, and when that was looked at.
+    disk: Option<(bool, Instant)>,
 }
 
 impl Writer {
@@ -78,7 +87,7 @@ impl Writer {
         notices: mpsc::UnboundedSender<Notice>,
     ) -> Result<Self> {
         let head = Head::read(&mut *db)?;
-        Catalog::catch_up(&shared.catalog, &mut *db, &shared.cipher, head.version)?;
+        Catalog::catch_up(&shared.catalog, &mut *db, &shared.cipher, head.version, true)?;
         let (unrecorded, retry_at) = (Vec::new(), Instant::now());
         let position = Position::at(head);
         Ok(Self {
@@ -90,6 +99,7 @@ impl Writer {
             position,
             watches: Watches::default(),
             last_write_failed: false,
+            disk: None,
         })
     }
 
@@ -97,6 +107,9 @@ impl Writer {
         while let Some(mut work) = self.shared.inbox.take(self.patience()) {
             if Instant::now() >= self.retry_at {
                 work.outcomes.append(&mut self.unrecorded);
+            }
+            if !work.publishes.is_empty() && self.is_disk_low() {
+                work.publishes.drain(..).for_each(|it| drop(it.reply.send(Err(Error::DiskLow))));
             }
             self.commit_batch(work.outcomes, work.publishes.into());
             work.tasks.into_iter().for_each(|task| task(&mut self));
@@ -155,8 +168,23 @@ impl Writer {
         }
     }
 
+    /// Publishes are then refused, which leaves room for results and retention to commit.
+    fn is_disk_low(&mut self) -> bool {
+        if let Some((is_low, _)) = self.disk.filter(|(_, at)| at.elapsed() < DISK_INTERVAL) {
+            return is_low;
+        }
+        let is_low = self.db.free_bytes().is_some_and(|free| free < self.shared.min_free_bytes);
+        if is_low && !matches!(self.disk, Some((true, _))) {
+            tracing::error!("{}", Error::DiskLow);
+        }
+        self.disk.insert((is_low, Instant::now())).0
+    }
+
     /// Proves that the store answers, and that it takes writes if the last one failed.
     pub fn check(&mut self) -> Result<()> {
+        if self.is_disk_low() {
+            return Err(Error::DiskLow);
+        }
         match self.last_write_failed {
             true => self.transact(|tx| {
                 tx.next_seq();
@@ -170,16 +198,23 @@ impl Writer {
         if outcomes.is_empty() && publishes.is_empty() {
             return;
         }
+        let started = Instant::now();
         let watches = std::mem::take(&mut self.watches);
         let result: Result<_> = self.transact(|tx| {
-            Ok((record::store(tx, &outcomes, &watches)?, publish::store(tx, &publishes)?))
+            let before = tx.head.last_event;
+            Ok((
+                record::store(tx, &outcomes, &watches)?,
+                publish::store(tx, &publishes)?,
+                tx.head.last_event - before,
+            ))
         });
         self.watches = watches;
         match result {
-            Ok((Stored { recorded, promoted, watches }, (answers, mut queued))) => {
+            Ok((Stored { recorded, promoted, watches }, (answers, mut queued), events)) => {
                 watch::keep(&mut self.watches, watches);
                 queued.extend(promoted);
                 self.notify(Notice::Committed { recorded, queued });
+                self.notify(Notice::Measured { events: events as u64, took: started.elapsed() });
                 for (publish, answer) in publishes.into_iter().zip(answers) {
                     let _ = publish.reply.send(Ok(answer));
                 }

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use super::Queued;
 use crate::{
-    Catalog, Result, Transaction, delivery,
+    Catalog, Error, Result, Transaction, delivery,
     event_key::{EventKey, FirstUse, KeyField},
     head::next,
     order,
@@ -251,4 +251,12 @@ pub fn store(tx: &mut Transaction, publishes: &[Publish]) -> Result<(Vec<Answer>
     let due = plan.deliveries.into_iter().filter(|it| !it.delivery.progress.is_blocked());
     let queued = due.map(|it| Queued { job: it.delivery.job(None), event: Some(it.event.clone()) });
     Ok((answers, queued.collect()))
+}
+
+/// For an event with no keys, which nothing can refuse while its space exists.
+pub fn store_one(tx: &mut Transaction, publication: &Publication) -> Result<()> {
+    let mut plan = Plan::default();
+    plan.add(tx, publication).map_err(|reason| Error::fault(format!("{reason:?}")))?;
+    plan.put_in_order(tx)?;
+    plan.write(tx)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use surehook_core::{
     attempt::Attempt,
     delivery::Delivery,
+    health::Watch,
     id::{AttemptId, DeliverySeq},
     ownership::Epoch,
     scheduler::Job,
@@ -61,20 +62,22 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
     let mut watches = Watches::default();
     let newest_epoch = outcomes.iter().map(|it| it.epoch).max().flatten();
     for Outcome { job, attempt, epoch, maybe_stored } in outcomes {
-        let delivery = deliveries.get_mut(&job.delivery).filter(|_| *epoch == newest_epoch);
+        let delivery = deliveries
+            .get_mut(&job.delivery)
+            .filter(|it| it.id == job.id && *epoch == newest_epoch);
         let Some(delivery) = delivery else { continue };
         if !(*maybe_stored && is_stored(tx, job.delivery, &attempt.id)?) {
             match tx.catalog.webhook(job.webhook) {
                 Some(webhook) => {
-                    let watch = watches
-                        .entry(job.webhook)
-                        .or_insert_with(|| watch::resume(earlier, webhook));
+                    let watch = watches.entry(job.webhook).or_insert_with(|| {
+                        Watch::resume(earlier.get(&job.webhook), webhook.health)
+                    });
                     watch.record(webhook, delivery, job, attempt, fastrand::f64());
                 }
                 None => delivery.progress.record(job, attempt, None, false, 0.0),
             }
             let seq = next(&mut tx.head.last_attempt);
-            rows.push(row(seq, attempt, Some(job.delivery), delivery.progress.attempt_count, None));
+            rows.push(row(seq, attempt, Some(delivery), None));
             replays.extend(job.replay.map(|it| it.0));
         }
     }
@@ -90,7 +93,8 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
 
     // A result that was not taken leaves its work on disk, so the lane must look again.
     let recorded = |Outcome { job, epoch, .. }: &Outcome| {
-        let delivery = deliveries.get(&job.delivery).filter(|_| *epoch == newest_epoch);
+        let delivery =
+            deliveries.get(&job.delivery).filter(|it| it.id == job.id && *epoch == newest_epoch);
         Recorded { job: *job, due_at: delivery.map_or(Some(tx.now), |it| it.progress.due_at) }
     };
     Ok(Stored { recorded: outcomes.iter().map(recorded).collect(), promoted, watches })
@@ -120,23 +124,24 @@ fn is_stored(tx: &mut Transaction, delivery: DeliverySeq, id: &AttemptId) -> Res
 impl Transaction<'_> {
     pub fn record_test(&mut self, attempt: &Attempt, payload: &str) -> Result<()> {
         let seq = next(&mut self.head.last_attempt);
-        self.db.insert("attempts", COLUMNS, [row(seq, attempt, None, 1, Some(payload))])
+        self.db.insert("attempts", COLUMNS, [row(seq, attempt, None, Some(payload))])
     }
 }
 
 fn row<'a>(
     seq: i64,
     attempt: &'a Attempt,
-    delivery: Option<DeliverySeq>,
-    number: u32,
+    delivery: Option<&Delivery>,
     test_payload: Option<&'a str>,
 ) -> [Value<'a>; 19] {
+    // The event may have been erased while this was in flight, and a response may echo it.
+    let is_erased = delivery.is_some_and(Delivery::is_erased);
     let diagnosis = attempt.failure.as_deref();
     values![
         seq,
         &attempt.id,
-        delivery,
-        number,
+        delivery.map(|it| it.seq),
+        delivery.map_or(1, |it| it.progress.attempt_count),
         attempt.space,
         attempt.webhook,
         attempt.trigger,
@@ -147,9 +152,9 @@ fn row<'a>(
         &*attempt.url,
         &*attempt.request_headers.0,
         diagnosis.map(|it| it.failure.cause),
-        attempt.response.as_deref().map(str::as_bytes),
+        attempt.response.as_deref().map(str::as_bytes).filter(|_| !is_erased),
         diagnosis.map(|it| it.failure.detail.as_bytes()),
-        diagnosis.map(|it| it.response_headers.0.as_bytes()),
+        diagnosis.map(|it| it.response_headers.0.as_bytes()).filter(|_| !is_erased),
         diagnosis.and_then(|it| serde_json::to_vec(&it.timings).ok()),
         test_payload.map(str::as_bytes),
     ]

@@ -6,18 +6,11 @@ use surehook_core::{
     health::{HealthState, Watch},
     id::WebhookSeq,
     time::Timestamp,
-    webhook::{Webhook, WebhookStatus},
 };
 
 use crate::{Result, Transaction, delivery, sql::values};
 
 pub type Watches = HashMap<WebhookSeq, Watch>;
-
-/// The counts so far are void if the health has been changed elsewhere.
-pub fn resume(watches: &Watches, webhook: &Webhook) -> Watch {
-    let earlier = watches.get(&webhook.seq).filter(|watch| watch.health == webhook.health);
-    earlier.cloned().unwrap_or_else(|| Watch::new(webhook.health))
-}
 
 pub fn keep(watches: &mut Watches, latest: Watches) {
     for (webhook, watch) in latest {
@@ -32,9 +25,7 @@ pub fn act(tx: &mut Transaction, watches: &Watches) -> Result<()> {
     for (seq, watch) in watches {
         let Some(webhook) = tx.catalog.webhook(*seq) else { continue };
         let health = watch.health;
-        if webhook.status != WebhookStatus::Disabled && watch.calls_for_disabling(webhook, tx.now) {
-            let disabled = Webhook { health, ..Webhook::clone(webhook) }
-                .with_status(WebhookStatus::Disabled, tx.now);
+        if let Some(disabled) = watch.disable(webhook, tx.now) {
             tx.save_webhook(&disabled)?;
         } else if health != webhook.health {
             tx.save_health(*seq, &health)?;

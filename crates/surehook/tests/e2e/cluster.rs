@@ -6,8 +6,10 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 
 use crate::{
+    alerts::{all_mailed, failing_webhook, mailing},
     harness::*,
     ordering::{about, assert_in_order},
+    statistics::{assert_matches_the_log, uneven_receiver},
 };
 
 /// Starts the nodes together, and waits until they share the slots.
@@ -236,4 +238,29 @@ async fn order_limits_an_outage_and_a_recover_hold_across_nodes() {
         assert_eq!(node.run_job(&format!("{path}/recover"), json!({})).await["reopened"], 1);
         node.list_of(151 + round, "deliveries?state=success").await;
     }
+}
+
+#[tokio::test]
+async fn three_nodes_count_each_attempt_once_and_send_each_alert_once() {
+    let (postgres, smtp) = (Postgres::start(), Smtp::start(None).await);
+    let (uneven, failing) = (uneven_receiver().await, Receiver::answering(500).await);
+    let mut nodes = start_nodes(&postgres, &mailing(Setup::on(&postgres), &smtp), 3).await;
+    failing_webhook(&nodes[0], &failing, json!({})).await;
+    smtp.received(1).await;
+    for number in 0..6 {
+        nodes[0].add_space(&number.to_string()).await;
+        nodes[0]
+            .add_webhook(&uneven.url, json!({"space": number.to_string(), "max_retries": 0}))
+            .await;
+    }
+    for _ in 0..3 {
+        nodes[0].publish_many(300, |number| json!({"space": (number % 6).to_string()})).await;
+        let restarted = nodes.remove(0).stop().await.start().await;
+        nodes.push(restarted);
+    }
+    nodes[0].list_until_empty("deliveries?state=pending").await;
+    assert_matches_the_log(&nodes[1], "").await;
+    assert_matches_the_log(&nodes[2], "space=4").await;
+    all_mailed(&nodes[0]).await;
+    assert_eq!(smtp.mails().len(), 1);
 }

@@ -46,3 +46,63 @@ async fn while_writes_fail_publishes_get_503_and_then_work_resumes_unaided() {
     assert_eq!(publishers.refusals(), [503].into());
     assert_eq!(publishers.finish(&server, &receiver).await, 0);
 }
+
+#[tokio::test]
+async fn below_the_disk_floor_publishes_are_refused_and_what_was_accepted_is_still_delivered() {
+    let (server, receiver) = (Setup::embedded().start().await, Receiver::ok().await);
+    let (_, path) = server.add_webhook(&receiver.url, json!({"status": "paused"})).await;
+    let event = server.publish(json!({})).await;
+    let server = server.stop().await.set("MIN_FREE_DISK_MB", u32::MAX).start().await;
+    server.post("events", json!({"name": "a", "data": 1})).await.expect_problem(503, "free disk");
+    server.get("/health").await.expect(503);
+    server.patch(&path, json!({"status": "active"})).await.expect(200);
+    server.delivery(&event, "success").await;
+}
+
+#[tokio::test]
+async fn erased_data_is_gone_from_the_files() {
+    let server = Setup::embedded().start().await;
+    let event = server.publish(json!({"data": "private-".repeat(2000)})).await;
+    assert!(server.setup.stored_text().contains("private-"));
+    server.delete(&format!("events/{event}/data")).await.expect(204);
+    assert!(!server.setup.stored_text().contains("private-"));
+}
+
+#[tokio::test]
+async fn the_write_ahead_log_stays_bounded_beside_constant_reads() {
+    let server = Setup::embedded().start().await;
+    let (log, mut longest) = (server.setup.path("surehook-data/surehook.db-wal"), 0);
+    let writes = async {
+        for _ in 0..400 {
+            server
+                .post("events", format!(r#"{{"name":"a","data":"{}"}}"#, "x".repeat(1_000_000)))
+                .await
+                .expect(202);
+            longest = longest.max(fs::metadata(&log).unwrap().len());
+        }
+    };
+    let read = async || {
+        for _ in 0..100_000 {
+            assert_eq!(server.get("events").await.status, 200);
+        }
+    };
+    tokio::select! {
+        () = writes => {}
+        _ = async { tokio::join!(read(), read(), read()) } => panic!("the readers finished first"),
+    }
+    assert!(longest < 220_000_000, "{longest} bytes");
+}
+
+#[tokio::test]
+async fn under_steady_load_with_a_short_retention_the_file_stops_growing() {
+    let (server, receiver) =
+        (Setup::embedded().set("RETENTION", "1ms").start().await, Receiver::ok().await);
+    server.add_webhook(&receiver.url, json!({})).await;
+    let mut pages = Vec::new();
+    for _ in 0..4 {
+        server.publish_many(1000, |_| json!({"data": "x".repeat(2000)})).await;
+        server.list_until_empty("events?name=payment.completed").await;
+        pages.push(server.setup.number("PRAGMA page_count"));
+    }
+    assert!(pages[3] < pages[0] * 3 / 2, "{pages:?}");
+}

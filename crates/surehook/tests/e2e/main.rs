@@ -6,6 +6,8 @@
 mod harness;
 
 mod access;
+mod alerts;
+mod audit;
 mod cluster;
 mod connections;
 mod crashes;
@@ -21,9 +23,11 @@ mod publishing;
 mod reconciling;
 mod recovering;
 mod responses;
+mod retention;
 mod retries;
 mod signatures;
 mod starting;
+mod statistics;
 mod store;
 mod tls;
 mod urls;

@@ -18,6 +18,7 @@ use tokio::{
 use crate::{
     cluster::{apis, start_nodes},
     harness::*,
+    ordering::about,
     tls::{authority, for_host},
 };
 
@@ -47,6 +48,27 @@ async fn while_the_database_is_away_publishes_get_503_and_then_work_resumes_unai
     publishers.finish(&nodes[0], &receiver).await;
     let open = "SELECT count(*) FROM pg_stat_activity WHERE state LIKE 'idle in transaction%'";
     eventually("no open transaction", async || (postgres.sql(open) == "0").then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_database_that_goes_back_in_time_mixes_up_no_events() {
+    let (postgres, slow, quick) = (Postgres::start(), Receiver::ok().await, Receiver::ok().await);
+    let server = Setup::on(&postgres).start().await;
+    for (space, receiver, rate) in [("slow", &slow, json!(2)), ("quick", &quick, json!(null))] {
+        server.add_space(space).await;
+        server
+            .add_webhook(&receiver.url, json!({"space": space, "rate_limit": rate, "body": "data"}))
+            .await;
+    }
+    postgres.copy("data", "replica");
+    server.publish_many(12, |_| json!({"space": "slow", "data": "slow"})).await;
+    slow.received(1).await;
+    postgres.copy("replica", "data");
+    server.publish_many(12, |_| json!({"space": "quick", "data": "quick"})).await;
+    server.publish(json!({"space": "slow", "data": "slow"})).await;
+    server.list_of(13, "deliveries?state=success").await;
+    assert_eq!(quick.requests().iter().map(|it| &*it.body).collect::<Vec<_>>(), [r#""quick""#; 12]);
+    assert!(slow.requests().iter().all(|it| it.body == r#""slow""#));
 }
 
 #[derive(Clone, Copy)]
@@ -108,15 +130,24 @@ async fn unreliable_path(
 async fn a_commit_whose_answer_is_lost_is_applied_once_and_its_events_are_sent() {
     let (postgres, receiver) = (Postgres::start(), Receiver::ok().await);
     let every_fifth = |count| count % 5 == 4;
-    let (url, count) =
-        unreliable_path(postgres.address, "INSERT INTO attempts", every_fifth, Mishap::LosesAnswer)
-            .await;
+    let (url, count) = unreliable_path(
+        postgres.address,
+        "UPDATE deliveries SET",
+        every_fifth,
+        Mishap::LosesAnswer,
+    )
+    .await;
     let server = Setup::on(&postgres).set("DATABASE_URL", url).start().await;
     let publishers = Publishers::start(&[&server], &receiver).await;
     eventually("ten lost answers", async || (count.load(Ordering::SeqCst) > 50).then_some(()))
         .await;
     assert_eq!(publishers.finish(&server, &receiver).await, 0);
     assert_eq!(server.list("webhook-logs").await.len(), receiver.count());
+
+    // Here each result's commit also makes the next delivery due.
+    server.add_webhook(&receiver.url, json!({"space": "default", "ordering": "object"})).await;
+    server.publish_many(20, |_| merged(about("pay-1"), json!({"space": "default"}))).await;
+    server.list_of(20, "deliveries?space=default&state=success").await;
 }
 
 #[tokio::test]

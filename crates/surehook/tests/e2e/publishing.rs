@@ -106,5 +106,5 @@ async fn a_space_can_be_created_once_and_changed() {
         &server.get("spaces/cus_1").await.expect(200),
         merged(fields, json!({"name": null})),
     );
-    assert_eq!(each(&server.list("spaces").await, "id"), json!(["default", "cus_1"]));
+    assert_eq!(each(&server.list("spaces").await, "id"), json!(["default", "system", "cus_1"]));
 }

@@ -139,3 +139,21 @@ async fn resend_goes_to_each_that_had_the_event_or_to_one_that_never_did() {
     resend(&early, json!({"webhook": "two"})).await.expect(202);
     assert_eq!(server.delivery(&early, "success").await["webhook"], "two");
 }
+
+#[tokio::test]
+async fn deliveries_that_expire_unsent_belong_to_the_incident() {
+    let (server, receiver) = (Server::start().await, Receiver::answering(500).await);
+    let (_, path) = server
+        .add_webhook(
+            &receiver.url,
+            json!({"status": "paused", "retry_window": "50ms", "max_retries": 0}),
+        )
+        .await;
+    server.delivery(&server.publish(json!({})).await, "failed").await;
+    server.patch(&path, json!({"status": "active", "retry_window": null})).await.expect(200);
+    server.delivery(&server.publish(json!({})).await, "failed").await;
+    assert_eq!(
+        server.post(&format!("{path}/recover"), json!({"dry_run": true})).await.expect(200)["count"],
+        2
+    );
+}

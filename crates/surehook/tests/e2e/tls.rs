@@ -33,7 +33,7 @@ pub fn for_host(host: &str) -> CertificateParams {
 }
 
 /// Presents a certificate from `issuer`, or a self-signed one, followed by `chain`.
-fn acceptor(
+pub fn acceptor(
     params: CertificateParams,
     issuer: Option<&Authority>,
     chain: &[&CertificateDer<'static>],

@@ -47,13 +47,20 @@ pub struct Postgres {
     session: Option<Session>,
     unsent: Vec<Statement>,
     in_transaction: bool,
+    has_reconnected: bool,
 }
 
 impl Postgres {
     /// Connects now, while a descriptor is sure to be free, and again after any break.
     pub fn open(endpoint: Arc<Endpoint>) -> Result<Self> {
         let session = Some(Session::open(&endpoint)?);
-        Ok(Self { endpoint, session, unsent: Vec::new(), in_transaction: false })
+        Ok(Self {
+            endpoint,
+            session,
+            unsent: Vec::new(),
+            in_transaction: false,
+            has_reconnected: false,
+        })
     }
 
     /// Sends what was put off and then `queries`, in one round trip. Outside a transaction, they
@@ -80,6 +87,7 @@ impl Postgres {
             None if may_connect => (Session::open(&self.endpoint)?, true),
             None => return Err(Error::Unavailable("the connection broke".into())),
         };
+        self.has_reconnected |= is_fresh;
         let result = session.run(statements);
         match result {
             Ok(_) | Err(Error::Fault(_)) => self.session = Some(session),
@@ -112,8 +120,15 @@ impl Connection for Postgres {
         self.defer(Statement::new(sql, params))
     }
 
-    fn insert_values(&mut self, table: &str, columns: &str, values: Cellwise) -> Result<()> {
-        let insert = |rows: &str| format!("INSERT INTO {table} ({columns}) SELECT * FROM {rows}");
+    fn insert_values(
+        &mut self,
+        table: &str,
+        columns: &str,
+        conflict: &str,
+        values: Cellwise,
+    ) -> Result<()> {
+        let insert =
+            |rows: &str| format!("INSERT INTO {table} ({columns}) SELECT * FROM {rows} {conflict}");
         self.defer(Statement::bulk(columns.split(',').count(), values, insert))
     }
 
@@ -150,6 +165,10 @@ impl Connection for Postgres {
         {
             self.session = None;
         }
+    }
+
+    fn has_reconnected(&mut self) -> bool {
+        std::mem::take(&mut self.has_reconnected)
     }
 
     fn create_schema(&mut self, schema: &str) -> Result<bool> {

@@ -6,6 +6,7 @@ mod load;
 mod postgres;
 mod receiver;
 mod server;
+mod smtp;
 
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ pub use self::{
     postgres::Postgres,
     receiver::{Answer, Gate, Received, Receiver, closed_port},
     server::{ADMIN_KEY, Server, Setup},
+    smtp::{Mood, Smtp},
 };
 
 /// Polls until `check` gives a value. The limit only ends a test that would never pass.

@@ -120,6 +120,15 @@ impl Postgres {
         end(&self.server, Signal::QUIT);
     }
 
+    /// Copies the stopped cluster aside, or puts that copy back, as a failover to a lagging replica does.
+    pub fn copy(&self, from: &str, to: &str) {
+        let (from, to) = (self.folder.path().join(from), self.folder.path().join(to));
+        self.crash();
+        let _ = fs::remove_dir_all(&to);
+        run(Command::new("cp").arg("-Rp").args([from, to]));
+        self.start_again(&[]);
+    }
+
     pub fn sql(&self, statement: &str) -> String {
         let mut psql = Command::new("psql");
         run(psql.env("PGOPTIONS", "-c search_path=surehook").args([

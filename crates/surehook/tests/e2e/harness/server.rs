@@ -80,11 +80,23 @@ impl Setup {
     pub fn sql(&self, statement: &str) {
         match &self.postgres {
             Some(postgres) => drop(postgres.sql(statement)),
-            None => {
-                let database = rusqlite::Connection::open(self.path("surehook-data/surehook.db"));
-                database.unwrap().execute_batch(statement).unwrap();
-            }
+            None => self.sqlite().execute_batch(statement).unwrap(),
         }
+    }
+
+    pub fn count_rows(&self, table: &str) -> u64 {
+        self.number(&format!("SELECT count(*) FROM {table}"))
+    }
+
+    pub fn number(&self, sql: &str) -> u64 {
+        match &self.postgres {
+            Some(postgres) => postgres.sql(sql).parse().unwrap(),
+            None => self.sqlite().query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap() as u64,
+        }
+    }
+
+    fn sqlite(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("surehook-data/surehook.db")).unwrap()
     }
 
     /// Everything that the store holds, as text.
@@ -132,7 +144,7 @@ impl Setup {
                 assert!(!status.success());
                 return Some(Err(log));
             }
-            Some(Ok(log.split_once("listening on ")?.1.split_once('\n')?.0.to_owned()))
+            Some(Ok(log.split_once("listening on ")?.1.split_once(['\n', '"'])?.0.to_owned()))
         });
         let api = Api::new(url.await?, ADMIN_KEY);
         Ok(Server { api, setup: self.clone(), process, log_path })

@@ -14,8 +14,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 pub async fn run(engine: &Engine) {
     let mut pause = SHORTEST_PAUSE;
     loop {
-        let advanced =
-            advance(engine).await.inspect_err(|error| tracing::debug!(%error, "cannot replay"));
+        let advanced = advance(engine).await.inspect_err(|error| super::report("replay", error));
         if advanced.unwrap_or(false) || timeout(pause, engine.new_bulk_job.notified()).await.is_ok()
         {
             pause = SHORTEST_PAUSE;

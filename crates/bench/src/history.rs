@@ -1,0 +1,135 @@
+//! Reads on a large store, and retention under load.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use serde_json::{Value, json};
+
+use crate::{
+    Options,
+    client::Client,
+    load::{self, Customers, Until},
+    system::System,
+    workload::{LATENCY, STANDARD, Workload},
+};
+
+const FILLING: Workload = Workload {
+    spaces: 2500,
+    webhooks_per_space: 4,
+    event_bytes: 100,
+    objects: u64::MAX,
+    batch: 50,
+    publishers: 2,
+    ..STANDARD
+};
+
+pub async fn run(options: &Options) -> anyhow::Result<()> {
+    let mut system = System::surehook(options).await?;
+    let rare = add_rare_rows(&system).await?;
+    let customers = Customers::set_up(&system, &FILLING).await?;
+    for _ in 0..options.attempts / 4000 {
+        customers.publish(&system, &FILLING, Until::Events(1000)).await?;
+        customers.ledger.catch_up(2000).await;
+    }
+    let tally = customers.ledger.settle().await;
+    ensure!(tally.missing == 0, "Surehook lost {} deliveries", tally.missing);
+    println!(
+        "\nhistory: {} attempts over 10,000 webhooks, in {} MB",
+        tally.delivered,
+        system.disk_megabytes()
+    );
+    let mut client = system.client().await?;
+    let common = client.get("/api/v1/webhook-logs?limit=1").await?["items"][0].take();
+    println!("{:>9}{:>9}  request", "first ms", "again ms");
+    for path in requests(&common)?.into_iter().chain(requests(&rare)?) {
+        let (first, again) = (time(&mut client, &path).await?, time(&mut client, &path).await?);
+        println!("{first:>9.1}{again:>9.1}  {path}");
+    }
+    println!("\nthe standard workload on that store");
+    let on_top = Workload { name: "on-top", ..STANDARD };
+    load::print(&[load::measure(&system, &on_top, Duration::from_secs(options.seconds)).await?]);
+
+    // Retention then finds all of it expired.
+    system.kill().await?;
+    system.add_flag("--retention=1s");
+    system.start_again().await?;
+    println!("\n{}, while retention removes all of that", LATENCY.summary);
+    load::print(&[load::measure(&system, &LATENCY, Duration::from_secs(options.seconds)).await?]);
+    Ok(())
+}
+
+/// The oldest rows of all, whose every value occurs once. Returns their attempt.
+async fn add_rare_rows(system: &System) -> anyhow::Result<Value> {
+    let mut client = system.client().await?;
+    let closed = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    client
+        .post("/api/v1/webhooks", json!({"url": format!("http://{closed}/"), "max_retries": 0}))
+        .await?;
+    client
+        .post(
+            "/api/v1/events",
+            json!({"name": "rare", "data": 1, "object": {"id": "rare", "type": "t"}}),
+        )
+        .await?;
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    Ok(client.get("/api/v1/webhook-logs").await?["items"][0].take())
+}
+
+/// Every list under each filter, with the values of `attempt`.
+fn requests(attempt: &Value) -> anyhow::Result<Vec<String>> {
+    let field = |name: &str| attempt[name].as_str().context("the attempt lacks a field");
+    let by = |name: &str| anyhow::Ok(format!("{name}={}", field(name)?));
+    let (space, webhook, event, object, label) =
+        (by("space")?, by("webhook")?, by("event")?, by("object_id")?, by("error_label")?);
+    let (state, time) =
+        (format!("state={}", field("status")?), format!("from={0}&to={0}", field("sent_at")?));
+    let (name, none) = (format!("name={}", field("event_name")?), String::new());
+    let lists = [
+        ("webhook-logs/stats", vec![&none, &space, &webhook]),
+        ("events", vec![&none, &space, &name, &object, &time]),
+        ("events/feed", vec![&space]),
+        ("deliveries", vec![&none, &space, &webhook, &event, &object, &state, &label, &time]),
+        ("webhook-logs", vec![&none, &space, &webhook, &event, &object, &label, &time]),
+    ];
+    let paths = lists
+        .iter()
+        .flat_map(|(list, filters)| filters.iter().map(move |filter| format!("{list}?{filter}")));
+    Ok(paths
+        .chain([
+            format!("events?{space}&{name}"),
+            format!("deliveries?{webhook}&{state}"),
+            "deliveries?state=scheduled".into(),
+            format!("webhook-logs?{space}&{}", by("status")?),
+            format!("webhook-logs?{}", by("status")?),
+            format!("webhook-logs?{}", by("delivery")?),
+            format!("events/{}", field("event")?),
+            format!("deliveries/{}", field("delivery")?),
+            format!("webhook-logs/{}", field("id")?),
+        ])
+        .collect())
+}
+
+async fn time(client: &mut Client, path: &str) -> anyhow::Result<f64> {
+    let started = Instant::now();
+    client.get(&format!("/api/v1/{path}")).await?;
+    Ok(started.elapsed().as_secs_f64() * 1e3)
+}
+
+pub async fn retention(options: &Options) -> anyhow::Result<()> {
+    let system = System::surehook_with(options, &["--retention=5s"]).await?;
+    let customers = Customers::set_up(&system, &STANDARD).await?;
+    println!("\nretention: the standard workload, with a retention of 5 s");
+    for round in 1..=6 {
+        customers
+            .publish(&system, &STANDARD, Until::Elapsed(Duration::from_secs(options.seconds)))
+            .await?;
+        println!(
+            "after {} s: {} accepted, {} MB on disk, {} MB of memory at most",
+            round * options.seconds,
+            customers.ledger.tally().accepted,
+            system.disk_megabytes(),
+            system.peak_megabytes().unwrap_or_default()
+        );
+    }
+    Ok(())
+}

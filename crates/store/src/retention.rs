@@ -1,0 +1,248 @@
+//! Removes what has outlived its retention, and what belonged to deleted spaces, in small steps.
+//! A reader finds each step's rows, so that the writer spends its time only on deleting.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use surehook_core::{id::SpaceSeq, summary::Hour, time::Timestamp};
+
+use crate::{
+    Filter, Result, Store, Transaction,
+    history::{
+        History, SLICE_BITS,
+        search::{Direction, Search},
+    },
+    now,
+    sql::{Column, Db, Value, values},
+};
+
+/// Events and deliveries in one step.
+const STEP_ROWS: usize = 512;
+const KEYS_KEPT: Duration = Duration::from_hours(24);
+const SUMMARIES_KEPT: Duration = Duration::from_hours(90 * 24);
+const AUDIT_KEPT: Duration = Duration::from_hours(400 * 24);
+
+/// Of the events in ?1, those in which nothing is open, queued for replay, newer than ?2 or missing
+/// from the statistics.
+const EXPIRED: &str = "
+    SELECT seq, space, (SELECT count(*) FROM deliveries WHERE event = e.seq) FROM events e
+    WHERE seq IN rarray(?1) AND created_at + 0 < ?2
+      AND space + 0 NOT IN (SELECT space FROM bulk_jobs WHERE ended_at IS NULL)
+      AND NOT EXISTS (
+          SELECT 1 FROM deliveries d WHERE event = e.seq AND (
+              coalesce(ended_at, ?2) >= ?2
+              OR EXISTS (SELECT 1 FROM replay_requests WHERE webhook = d.webhook AND delivery = d.seq)
+              OR (SELECT max(seq + 0) FROM attempts WHERE delivery = d.seq) > (SELECT summarised FROM head)
+          )
+      )
+    ORDER BY seq";
+
+fn expired(
+    db: &mut Db,
+    events: Vec<i64>,
+    cutoff: Timestamp,
+) -> Result<Vec<(i64, SpaceSeq, usize)>> {
+    db.all(EXPIRED, &[Value::List(events), cutoff.into_value()], |row| {
+        Ok((row.take()?, row.take()?, row.take()?))
+    })
+}
+
+fn delete_events(db: &mut Db, events: Vec<i64>) -> Result<()> {
+    let events = [Value::List(events)];
+    [
+        "DELETE FROM attempts WHERE delivery IN (SELECT seq FROM deliveries WHERE event IN rarray(?1))",
+        "DELETE FROM deliveries WHERE event IN rarray(?1)",
+        "DELETE FROM skips WHERE event IN rarray(?1)",
+        "DELETE FROM events WHERE seq IN rarray(?1)",
+    ]
+    .iter()
+    .try_for_each(|sql| db.execute(sql, &events))
+}
+
+fn purge_step(tx: &mut Transaction, events: Vec<i64>, cutoff: Timestamp) -> Result<()> {
+    // Something may have been replayed since the reader looked.
+    let events = expired(tx.db, events, cutoff)?;
+    let newest: BTreeMap<_, _> = events.iter().map(|(seq, space, _)| (space.0, *seq)).collect();
+    let sql = "SELECT seq, purged FROM spaces WHERE seq IN rarray(?1)";
+    let marks = tx.db.all(sql, &[Value::list(newest.keys().copied())], |row| {
+        let space: i64 = row.take()?;
+        Ok(values![space, newest[&space].max(row.take()?)])
+    })?;
+    tx.db.update("spaces", "purged", marks)?;
+    delete_events(tx.db, events.into_iter().map(|(seq, ..)| seq).collect())
+}
+
+impl Store {
+    /// Rests as long as the step took, which leaves the writer to publishes half the time.
+    async fn step(
+        &self,
+        step: impl FnOnce(&mut Transaction) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let timed = |tx: &mut Transaction| {
+            let started = Instant::now();
+            step(tx).map(|()| started.elapsed())
+        };
+        tokio::time::sleep(self.change(timed).await?).await;
+        Ok(())
+    }
+
+    /// One pass over everything. Returns the time that it spent on old events that must stay.
+    pub async fn purge(&self, retention: Duration) -> Result<Duration> {
+        let (cutoff, mut wasted) = (now() - retention, Duration::ZERO);
+        let slices = self
+            .duty_reader
+            .read(move |db| History::Events.slices(db, 0..i64::MAX, None, Some(cutoff)));
+        for slice in slices.await? {
+            let (started, all) =
+                (Instant::now(), (slice << SLICE_BITS..(slice + 1) << SLICE_BITS).collect());
+            let mut found = self
+                .duty_reader
+                .read(move |db| expired(db, all, cutoff))
+                .await?
+                .into_iter()
+                .peekable();
+            wasted += if found.peek().is_none() { started.elapsed() } else { Duration::ZERO };
+            while found.peek().is_some() {
+                let (mut events, mut rows) = (Vec::new(), 0);
+                while let Some((seq, _, deliveries)) = found.next_if(|_| rows < STEP_ROWS) {
+                    events.push(seq);
+                    rows += 1 + deliveries;
+                }
+                self.step(move |tx| purge_step(tx, events, cutoff)).await?;
+            }
+        }
+        self.purge_keys(now() - retention.max(KEYS_KEPT)).await?;
+        self.purge_the_rest(retention).await.map(|()| wasted)
+    }
+
+    async fn purge_keys(&self, cutoff: Timestamp) -> Result<()> {
+        let sql = "SELECT seq, created_at, (SELECT seq FROM events WHERE seq = k.seq / 2) AS event
+                   FROM event_keys k WHERE seq > ?1 ORDER BY seq LIMIT ?2";
+        let mut after = 0;
+        loop {
+            let read = move |db: &mut Db| {
+                db.all(sql, &values![after, STEP_ROWS], |row| {
+                    Ok((row.take()?, row.take()?, row.maybe()?))
+                })
+            };
+            let mut keys: Vec<(i64, Timestamp, Option<i64>)> = self.duty_reader.read(read).await?;
+            keys.retain(|(_, created_at, _)| *created_at < cutoff);
+            let Some((last, ..)) = keys.last() else { return Ok(()) };
+            after = *last;
+            self.delete(
+                "event_keys",
+                "seq",
+                keys.iter().filter(|it| it.2.is_none()).map(|it| it.0).collect(),
+            )
+            .await?;
+        }
+    }
+
+    async fn purge_the_rest(&self, retention: Duration) -> Result<()> {
+        let cutoff = |kept: Duration| (now() - retention.max(kept)).0;
+        self.delete_where("attempts", "delivery IS NULL AND sent_at < ?1", cutoff(Duration::ZERO))
+            .await?;
+        self.delete_where("bulk_jobs", "ended_at < ?1", cutoff(KEYS_KEPT)).await?;
+        self.delete_where("audit", "created_at < ?1", cutoff(AUDIT_KEPT)).await?;
+
+        let oldest = Hour::of(Timestamp(cutoff(SUMMARIES_KEPT)));
+        let sql = "SELECT hour FROM summaries WHERE hour < ?1 ORDER BY hour LIMIT 1";
+        self.delete(
+            "summaries",
+            "hour",
+            self.duty_reader.read(move |db| db.column(sql, &values![oldest])).await?,
+        )
+        .await?;
+
+        for table in History::ALL.map(History::table) {
+            let sql = format!(
+                "SELECT slice FROM slices WHERE history = ?1 AND coalesce(latest, 0) < ?2 AND NOT EXISTS (
+                     SELECT 1 FROM {table} WHERE seq >= slice << {SLICE_BITS} AND seq < (slice + 1) << {SLICE_BITS}
+                 )"
+            );
+            let params = values![table, cutoff(Duration::ZERO)];
+            let empty: Vec<i64> = self.duty_reader.read(move |db| db.column(&sql, &params)).await?;
+            self.delete("slices", &format!("history = '{table}' AND slice"), empty).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete_where(&self, table: &str, condition: &str, value: i64) -> Result<()> {
+        loop {
+            let sql = format!("SELECT seq FROM {table} WHERE {condition} LIMIT {STEP_ROWS}");
+            let seqs: Vec<i64> =
+                self.duty_reader.read(move |db| db.column(&sql, &values![value])).await?;
+            if seqs.is_empty() {
+                return Ok(());
+            }
+            self.delete(table, "seq", seqs).await?;
+        }
+    }
+
+    async fn delete(&self, table: &str, column: &str, keys: Vec<i64>) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let sql = format!("DELETE FROM {table} WHERE {column} IN rarray(?1)");
+        self.step(move |tx| tx.db.execute(&sql, &[Value::List(keys)])).await
+    }
+
+    /// Removes the data of deleted spaces, once the statistics have counted their last attempts.
+    pub async fn clear_deleted_spaces(&self) -> Result<()> {
+        let sql = "SELECT seq FROM spaces WHERE clearing IS NOT NULL";
+        for space in self.duty_reader.read(|db| db.column::<SpaceSeq>(sql, &[])).await? {
+            while self.roll_up().await? {}
+            self.clear_events(space).await?;
+            for (table, condition) in [
+                ("attempts", "delivery IS NULL AND space + 0 = ?1"),
+                ("bulk_jobs", "space = ?1"),
+                ("mails", "space = ?1"),
+            ] {
+                self.delete_where(table, condition, space.0).await?;
+            }
+            let sql = "SELECT min(hour), max(hour) FROM (SELECT min(hour) AS hour FROM summaries
+                       UNION ALL SELECT max(hour) FROM summaries) AS ends";
+            let hours = self
+                .duty_reader
+                .read(|db| db.one(sql, &[], |row| Ok(row.maybe::<i64>()?.zip(row.maybe::<i64>()?))))
+                .await?;
+            let hours: Vec<_> = hours.into_iter().flat_map(|(first, last)| first..=last).collect();
+            let scope = format!(
+                "scope IN (SELECT seq FROM webhooks WHERE space = {0} UNION SELECT {0}) AND hour",
+                space.0
+            );
+            for day in hours.chunks(24) {
+                self.delete("summaries", &scope, day.into()).await?;
+            }
+            self.step(move |tx| tx.db.update("spaces", "clearing", [values![space, None::<i64>]]))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn clear_events(&self, space: SpaceSeq) -> Result<()> {
+        let mut after = 0;
+        loop {
+            let find = move |db: &mut Db| {
+                let filter = Filter { space: Some(space), ..Filter::default() };
+                Search::new(db, History::Events, &filter)?.run(
+                    db,
+                    after + 1..i64::MAX,
+                    Direction::OldestFirst,
+                    STEP_ROWS / 4,
+                )
+            };
+            let events = self.duty_reader.read(find).await?;
+            let Some(last) = events.last() else { return Ok(()) };
+            after = *last;
+            let clear = |tx: &mut Transaction| {
+                let keys = Value::list(events.iter().flat_map(|seq| [seq * 2, seq * 2 + 1]));
+                tx.db.execute("DELETE FROM event_keys WHERE seq IN rarray(?1)", &[keys])?;
+                delete_events(tx.db, events)
+            };
+            self.step(clear).await?;
+        }
+    }
+}
