@@ -8,7 +8,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::{
     Method, Request, StatusCode,
     client::conn::http1::{SendRequest, handshake},
-    header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue},
+    header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, HeaderValue, SET_COOKIE},
 };
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
@@ -18,6 +18,7 @@ pub struct Client {
     connection: SendRequest<Full<Bytes>>,
     host: HeaderValue,
     authorization: HeaderValue,
+    cookie: Option<HeaderValue>,
 }
 
 impl Client {
@@ -28,6 +29,7 @@ impl Client {
         tokio::spawn(driver);
         Ok(Self {
             connection,
+            cookie: None,
             host: address.to_string().parse()?,
             authorization: format!("Bearer {key}").parse()?,
         })
@@ -49,9 +51,19 @@ impl Client {
         if let Some(key) = key {
             request = request.header("idempotency-key", key);
         }
+        if let Some(cookie) = &self.cookie {
+            request = request.header(COOKIE, cookie);
+        }
         self.connection.ready().await?;
         let response = self.connection.send_request(request.body(body.into())?).await?;
+        self.cookie = response.headers().get(SET_COOKIE).cloned().or(self.cookie.take());
         Ok((response.status(), response.into_body().collect().await?.to_bytes()))
+    }
+
+    /// To the dashboard, with the same key.
+    pub async fn sign_in(&mut self) -> anyhow::Result<()> {
+        let form = self.authorization.to_str()?.replace("Bearer ", "key=");
+        self.send(Method::POST, "/login", None, form).await.map(drop)
     }
 
     pub async fn post(&mut self, path: &str, body: Value) -> anyhow::Result<Value> {

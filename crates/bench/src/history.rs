@@ -41,7 +41,8 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let mut client = system.client().await?;
     let common = client.get("/api/v1/webhook-logs?limit=1").await?["items"][0].take();
     println!("{:>9}{:>9}  request", "first ms", "again ms");
-    for path in requests(&common)?.into_iter().chain(requests(&rare)?) {
+    client.sign_in().await?;
+    for path in [requests(&common)?, requests(&rare)?, pages(&common)?, pages(&rare)?].concat() {
         let (first, again) = (time(&mut client, &path).await?, time(&mut client, &path).await?);
         println!("{first:>9.1}{again:>9.1}  {path}");
     }
@@ -109,9 +110,26 @@ fn requests(attempt: &Value) -> anyhow::Result<Vec<String>> {
         .collect())
 }
 
+/// Every page of the dashboard, with the values of `attempt`.
+fn pages(attempt: &Value) -> anyhow::Result<Vec<String>> {
+    let pages = "/ /?space={space} /webhooks /webhooks/{webhook} /webhooks/{webhook}/edit \
+        /webhooks/{webhook}/recover /deliveries?open={delivery} /deliveries?q={object_id} \
+        /deliveries?webhook={webhook} /history?open={id} /history?space={space} \
+        /replays?space={space} /statistics?days=90 /spaces /keys /audit";
+    let fill = |pages: String, name: &str| {
+        Some(pages.replace(&format!("{{{name}}}"), attempt[name].as_str()?))
+    };
+    let filled = ["space", "webhook", "delivery", "object_id", "id"]
+        .into_iter()
+        .try_fold(pages.into(), fill);
+    Ok(filled.context("the attempt lacks a field")?.split(' ').map(String::from).collect())
+}
+
 async fn time(client: &mut Client, path: &str) -> anyhow::Result<f64> {
     let started = Instant::now();
-    client.get(&format!("/api/v1/{path}")).await?;
+    let path = if path.starts_with('/') { path.into() } else { format!("/api/v1/{path}") };
+    let (status, _) = client.send(hyper::Method::GET, &path, None, String::new()).await?;
+    ensure!(status.is_success(), "{path} answered {status}");
     Ok(started.elapsed().as_secs_f64() * 1e3)
 }
 

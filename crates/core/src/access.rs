@@ -59,3 +59,14 @@ pub struct ApiKey {
     pub name: Option<Line>,
     pub created_at: Timestamp,
 }
+/// A portal link or a sign-in: some of a key's rights, for a time.
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub is_link: bool,
+    pub key: KeyHash,
+    pub role: Role,
+    pub space: Option<SpaceSeq>,
+    /// Who the audit trail names.
+    pub actor: Option<Line>,
+    pub expires_at: Timestamp,
+}

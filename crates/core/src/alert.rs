@@ -59,6 +59,10 @@ enum Stage {
         since: Timestamp,
         at: Timestamp,
     },
+    /// They have reactivated it since, and will want to know whether that worked.
+    Retrying {
+        since: Timestamp,
+    },
     Owed {
         kind: AlertKind,
         since: Timestamp,
@@ -82,8 +86,14 @@ impl Alerts {
     }
 
     pub fn succeeded(&mut self) {
-        if let Stage::Told { since, .. } = self.stage {
+        if let Stage::Told { since, .. } | Stage::Retrying { since } = self.stage {
             self.stage = Stage::Owed { kind: AlertKind::Recovered, since };
+        }
+    }
+
+    pub fn reactivated(&mut self) {
+        if let Stage::Told { since, .. } = self.stage {
+            self.stage = Stage::Retrying { since };
         }
     }
 
@@ -106,13 +116,13 @@ impl Alerts {
     ) -> Option<(AlertKind, Timestamp)> {
         let digest_from = match (self.stage, failing_since) {
             (Stage::Owed { kind, since }, _) => return Some((kind, since)),
-            (Stage::Quiet, Some(since)) => {
+            (Stage::Quiet | Stage::Retrying { .. }, Some(since)) => {
                 return (now >= since + patience).then_some((AlertKind::Failing, since));
             }
             // An incident gets one digest, once the news of it is an hour old.
             (Stage::Told { at, .. }, _) if self.digested_at > Some(at) => return None,
             (Stage::Told { at, .. }, _) => Some(at),
-            (Stage::Quiet, None) => self.digested_at,
+            (Stage::Quiet | Stage::Retrying { .. }, None) => self.digested_at,
         };
         let since = self.digest_due?;
         let is_time =
@@ -122,14 +132,16 @@ impl Alerts {
 
     /// `alert` reports on everything up to `now`.
     pub fn raised(&mut self, alert: &Alert, now: Timestamp) {
+        // Deliveries that are still open may yet come to have been failing for an hour.
+        let look_again = (alert.waiting > 0).then(|| now + DIGEST_INTERVAL / 4);
         match alert.kind {
             AlertKind::Failing | AlertKind::Disabled => {
                 self.stage = Stage::Told { since: alert.since, at: now }
             }
             AlertKind::Recovered => {
-                (self.stage, self.digest_due, self.reported_until) = (Stage::Quiet, None, now)
+                (self.stage, self.digest_due, self.reported_until) = (Stage::Quiet, look_again, now)
             }
-            AlertKind::DeliveriesFailed if alert.is_empty() => self.digest_due = None,
+            AlertKind::DeliveriesFailed if alert.is_empty() => self.digest_due = look_again,
             // Looks again in an hour, for deliveries that were noted behind these.
             AlertKind::DeliveriesFailed => {
                 (self.digest_due, self.digested_at, self.reported_until) =

@@ -15,6 +15,8 @@ words! {
         SpaceCreated = "space.created",
         SpaceUpdated = "space.updated",
         SpaceDeleted = "space.deleted",
+        PortalLinkCreated = "portal_link.created",
+        PortalLinksRevoked = "portal_link.revoked",
         KeyCreated = "key.created",
         KeyRevoked = "key.revoked",
         WebhookCreated = "webhook.created",

@@ -69,7 +69,7 @@ causes! {
     }
     Http5xx {
         ServerError = "server_error" =>
-            "Find the error in the receiver's logs at this time, fix it, and replay the delivery.",
+            "Find the error in the receiver's logs at this time, and fix it.",
         Unavailable = "unavailable" =>
             "Check that the application behind the proxy or load balancer is running and has \
              capacity.",

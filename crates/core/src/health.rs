@@ -110,7 +110,8 @@ impl Health {
     }
 
     /// A fresh start for a webhook that was disabled. Its incident lasted until now.
-    pub fn reactivated(self, now: Timestamp) -> Self {
+    pub fn reactivated(mut self, now: Timestamp) -> Self {
+        self.alerts.reactivated();
         Self {
             incident: self.incident.map(|it| Stretch { last: now, ..it }),
             failing: None,

@@ -29,10 +29,14 @@ impl Profiles {
         Ok(profiles)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.policies.keys().map(String::as_str)
+    }
+
     /// The named profile, or the default one, with its name as it is stored.
     pub fn get(&self, name: Option<&str>) -> Result<(&String, &Policy), Invalid> {
         self.policies.get_key_value(&normalise(name.unwrap_or(&self.default))).ok_or_else(|| {
-            let names: Vec<_> = self.policies.keys().map(String::as_str).collect();
+            let names: Vec<_> = self.names().collect();
             Invalid::new("profile", format!("must be one of {}", names.join(", ")))
         })
     }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use surehook_core::{
-    access::{ApiKey, KeyHash, Permission},
+    access::{ApiKey, KeyHash, Permission, Role, Session},
     audit::{Actor, AuditAction, AuditEntry},
     id::{SpaceId, SpaceSeq, WebhookId},
     invalid::Invalid,
     space::Space,
+    text::Line,
     time::Timestamp,
     webhook::Webhook,
 };
@@ -50,6 +51,26 @@ impl Engine {
 }
 
 impl Caller {
+    /// The rights of a session, if the key that it came from still stands.
+    pub(crate) fn of_session(session: Session, catalog: &Catalog) -> Option<Self> {
+        let Session { key, role, space, actor, .. } = session;
+        let key = ApiKey { role, space, name: actor, ..ApiKey::clone(catalog.key_by_hash(&key)?) };
+        Some(Self { key: key.into(), space })
+    }
+
+    pub(crate) fn session_until(&self, expires_at: Timestamp) -> Session {
+        let (key, role, actor) = (self.key.hash, self.key.role, self.key.name.clone());
+        Session { is_link: false, key, role, space: self.space, actor, expires_at }
+    }
+
+    pub fn role(&self) -> Role {
+        self.key.role
+    }
+
+    pub fn name(&self) -> Option<&Line> {
+        self.key.name.as_ref()
+    }
+
     pub fn may(&self, permission: Permission) -> bool {
         self.key.role.may(permission)
     }

@@ -90,7 +90,10 @@ impl Engine {
             catalog.webhook(queue.webhook).is_some_and(|it| it.status == WebhookStatus::Active)
         };
         let with_health = |state| {
-            catalog.troubled_webhooks().filter(|it| it.health.state == state).count() as f64
+            catalog
+                .troubled_webhooks()
+                .filter(|it| it.health.state == state && it.status != WebhookStatus::Disabled)
+                .count() as f64
         };
         let mut gauge = |name, help, value: f64| {
             let gauge = Gauge::<f64, AtomicU64>::default();

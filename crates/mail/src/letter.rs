@@ -49,9 +49,13 @@ impl<'a> Letter<'a> {
                 (alert.failed > 0).then(|| format!("Some events never arrived: {recover}")),
             ),
             AlertKind::DeliveriesFailed => (
-                format!("{} failed: {name}", deliveries(alert.failed + alert.struggling)),
+                format!(
+                    "{} {}: {name}",
+                    deliveries(alert.failed + alert.struggling),
+                    if alert.struggling == 0 { "failed" } else { "failing" }
+                ),
                 "#b54708",
-                format!("Some events have not reached this webhook since {since}."),
+                "Some events have not reached this webhook.".into(),
                 Some(format!("{fix} Then {recover}")),
             ),
         };

@@ -63,7 +63,11 @@ impl Mailer {
             .map_err(|error| SendError::Refused(error.to_string()))?;
         match tokio::time::timeout(SEND_TIME, self.transport.send(message)).await {
             Ok(Ok(_)) => Ok(()),
-            Ok(Err(error)) if error.is_permanent() || error.is_client() => {
+            // Any reply but 421 may be about this mail alone, such as a full mailbox.
+            Ok(Err(error))
+                if error.is_client()
+                    || error.status().is_some_and(|code| u16::from(code) != 421) =>
+            {
                 Err(SendError::Refused(error.to_string()))
             }
             Ok(Err(error)) => Err(SendError::Unreachable(error.to_string())),

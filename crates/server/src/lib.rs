@@ -1,6 +1,7 @@
-//! The HTTP front. Handlers only translate: each calls one of the engine's use cases.
+//! The HTTP front. The API and the dashboard only translate: each calls one of the engine's use cases.
 
 mod api;
+mod dashboard;
 mod extract;
 mod listen;
 mod problem;
@@ -10,13 +11,17 @@ use std::sync::Arc;
 use axum::{Router, extract::FromRef};
 use surehook_engine::Engine;
 
-pub use self::listen::serve;
+pub use self::{
+    dashboard::{Brand, Logo},
+    listen::serve,
+};
 use self::{extract::BodyBudget, problem::Problem};
 
 #[derive(Clone)]
 struct App {
     engine: Arc<Engine>,
     bodies: BodyBudget,
+    brand: Arc<Brand>,
 }
 
 impl FromRef<App> for Arc<Engine> {
@@ -25,9 +30,10 @@ impl FromRef<App> for Arc<Engine> {
     }
 }
 
-pub fn router(engine: Arc<Engine>) -> Router {
+pub fn router(engine: Arc<Engine>, brand: Brand) -> Router {
     api::routes()
+        .merge(dashboard::routes(&brand))
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(App { engine, bodies: BodyBudget::default() })
+        .with_state(App { engine, bodies: BodyBudget::default(), brand: brand.into() })
 }

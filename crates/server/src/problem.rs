@@ -21,13 +21,13 @@ pub type Result<T> = std::result::Result<T, Problem>;
 pub struct Problem {
     #[serde(rename = "type")]
     kind: &'static str,
-    title: &'static str,
-    status: u16,
+    pub title: &'static str,
+    pub status: u16,
     /// The cause, for a person to read.
-    detail: String,
+    pub detail: String,
     /// The field at fault, such as `events[2].name`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    field: Option<String>,
+    pub field: Option<String>,
 }
 
 impl Problem {

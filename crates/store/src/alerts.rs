@@ -6,6 +6,7 @@ use surehook_core::{
     attempt::AttemptStatus,
     delivery::{Delivery, DeliveryState},
     diagnosis::Failure,
+    health::HealthState,
     id::{SpaceSeq, WebhookSeq},
     query::Paging,
     text::{Email, Line},
@@ -89,6 +90,11 @@ fn trouble(db: &mut Db, webhook: &Webhook, since: Timestamp, now: Timestamp) -> 
         counts.push(search(db)?.count(db, 0..i64::MAX)?);
         named.extend(search(db)?.run(db, 0..i64::MAX, Direction::OldestFirst, OBJECTS_NAMED)?);
     }
+    let clause = "webhook = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT 1000";
+    let next_due = delivery::select(db, clause, &values![webhook.seq])?;
+    if named.is_empty() && webhook.health.state != HealthState::Healthy {
+        named.extend(next_due.iter().take(OBJECTS_NAMED).map(|it| it.seq.0));
+    }
     let sql = "SELECT DISTINCT object_id FROM events
                WHERE seq IN (SELECT event FROM deliveries WHERE seq IN rarray(?1)) AND object_id || '' <> ''
                ORDER BY object_id";
@@ -99,11 +105,10 @@ fn trouble(db: &mut Db, webhook: &Webhook, since: Timestamp, now: Timestamp) -> 
     )?
     .items
     .pop();
-    let clause = "webhook = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT 1000";
     Ok(Trouble {
         last_failure: last.and_then(|it| it.attempt.failure).map(|it| it.failure),
         waiting: queues(db, Some(vec![webhook.seq.0]))?.pop().map_or(0, |queue| queue.length),
-        next_due: delivery::select(db, clause, &values![webhook.seq])?,
+        next_due,
         failed: counts[0],
         struggling: counts[1],
         object_ids: db.column(sql, &[Value::List(named)])?,
@@ -132,13 +137,13 @@ impl Store {
     }
 }
 
+fn select_mails(db: &mut Db, clause: &str, params: &[Value]) -> Result<Vec<Mail>> {
+    let sql = format!("SELECT seq, space, document FROM mails WHERE {clause}");
+    db.all(&sql, params, |row| Ok(Mail { seq: row.take()?, space: row.take()?, ..row.json()? }))
+}
+
 fn first_due(db: &mut Db, now: Timestamp) -> Result<Option<Mail>> {
-    let sql = "SELECT seq, space, document FROM mails WHERE due_at <= ?1 ORDER BY seq LIMIT 1";
-    Ok(db
-        .all(sql, &values![now], |row| {
-            Ok(Mail { seq: row.take()?, space: row.take()?, ..row.json()? })
-        })?
-        .pop())
+    Ok(select_mails(db, "due_at <= ?1 ORDER BY seq LIMIT 1", &values![now])?.pop())
 }
 
 impl Transaction<'_> {
@@ -163,6 +168,17 @@ impl Transaction<'_> {
 
     pub fn put_off_mail(&mut self, mail: &Mail, until: Timestamp) -> Result<()> {
         self.db.update("mails", "due_at", [values![mail.seq, until]])
+    }
+
+    /// Also drops older news of the webhook that these addresses refused, which would now mislead.
+    pub fn mail_sent(&mut self, sent: &Mail) -> Result<()> {
+        let waiting = select_mails(self.db, "space = ?1", &values![sent.space])?;
+        let is_outdated = |it: &&Mail| {
+            it.alert.webhook == sent.alert.webhook
+                && it.created_at <= sent.created_at
+                && it.to.iter().all(|address| sent.to.contains(address))
+        };
+        waiting.iter().filter(is_outdated).try_for_each(|mail| self.delete_mail(mail))
     }
 
     pub fn delete_mail(&mut self, mail: &Mail) -> Result<()> {

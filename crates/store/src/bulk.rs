@@ -167,9 +167,10 @@ impl Transaction<'_> {
             job.seq = next(&mut self.head.last_other);
         }
         self.db.execute(
-            "INSERT INTO bulk_jobs (seq, id, space, ended_at, document) VALUES (?1, ?2, ?3, ?4, ?5)
+            "INSERT INTO bulk_jobs (seq, id, space, ended_at, document, last_event)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6)
              ON CONFLICT (seq) DO UPDATE SET ended_at = ?4, document = ?5",
-            &values![job.seq, &job.id, job.space, job.ended_at, to_document(job)?],
+            &values![job.seq, &job.id, job.space, job.ended_at, to_document(job)?, job.last_event],
         )
     }
 

@@ -16,6 +16,7 @@ mod order;
 mod queue;
 mod readers;
 mod retention;
+mod sessions;
 mod setup;
 mod sql;
 mod summaries;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Events and deliveries in one step.
-const STEP_ROWS: usize = 512;
+const STEP_ROWS: usize = 256;
 const KEYS_KEPT: Duration = Duration::from_hours(24);
 const SUMMARIES_KEPT: Duration = Duration::from_hours(90 * 24);
 const AUDIT_KEPT: Duration = Duration::from_hours(400 * 24);
@@ -29,7 +29,9 @@ const AUDIT_KEPT: Duration = Duration::from_hours(400 * 24);
 const EXPIRED: &str = "
     SELECT seq, space, (SELECT count(*) FROM deliveries WHERE event = e.seq) FROM events e
     WHERE seq IN rarray(?1) AND created_at + 0 < ?2
-      AND space + 0 NOT IN (SELECT space FROM bulk_jobs WHERE ended_at IS NULL)
+      AND NOT EXISTS (
+          SELECT 1 FROM bulk_jobs WHERE ended_at IS NULL AND space + 0 = e.space AND last_event >= e.seq
+      )
       AND NOT EXISTS (
           SELECT 1 FROM deliveries d WHERE event = e.seq AND (
               coalesce(ended_at, ?2) >= ?2

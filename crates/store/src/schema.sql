@@ -143,6 +143,8 @@ CREATE TABLE bulk_jobs (
     seq      INTEGER PRIMARY KEY,
     id       BLOB    NOT NULL,
     space    INTEGER NOT NULL,
+    -- Retention spares the space's events up to this one while the job runs.
+    last_event INTEGER NOT NULL,
     ended_at INTEGER,
     document BLOB    NOT NULL
 );
@@ -225,3 +227,16 @@ CREATE INDEX audit_by_time ON audit (created_at);
 CREATE INDEX audit_by_space ON audit (space, seq);
 CREATE INDEX audit_by_action ON audit (action, seq);
 CREATE INDEX audit_by_target ON audit (target, seq);
+
+-- Portal links, and dashboard sign-ins. Each lasts only as long as the key that it came from.
+CREATE TABLE sessions (
+    hash       BLOB    PRIMARY KEY,
+    is_link    INTEGER NOT NULL,
+    key_hash   BLOB    NOT NULL,
+    role       TEXT    NOT NULL,
+    space      INTEGER,
+    actor      TEXT,
+    expires_at INTEGER NOT NULL
+);
+CREATE INDEX sessions_by_space ON sessions (space);
+CREATE INDEX sessions_by_expiry ON sessions (expires_at);

@@ -105,17 +105,19 @@ impl Store {
         self.change(|tx| roll_up.store(tx)).await.map(|()| is_full)
     }
 
-    /// Hours without attempts are left out.
+    /// For each scope. Hours without attempts are left out.
     pub async fn summaries(
         &self,
-        scope: Scope,
+        scopes: Vec<Scope>,
         hours: Vec<i64>,
-    ) -> Result<BTreeMap<Hour, Summary>> {
-        let sql = "SELECT hour, summary FROM summaries WHERE hour IN rarray(?1) AND scope = ?2";
-        let params = [Value::List(hours), scope.number().into_value()];
-        let rows = self
-            .readers
-            .read(move |db| db.all(sql, &params, |row| Ok((row.take()?, read_summary(row)?))));
-        Ok(rows.await?.into_iter().collect())
+    ) -> Result<Vec<BTreeMap<Hour, Summary>>> {
+        let read = move |db: &mut Db| {
+            let sql = "SELECT hour, summary FROM summaries WHERE hour IN rarray(?1) AND scope = ?2";
+            let params = scopes
+                .iter()
+                .map(|scope| [Value::List(hours.clone()), scope.number().into_value()]);
+            db.all_for_each(sql, params, |row| Ok((row.take()?, read_summary(row)?)))
+        };
+        Ok(self.readers.read(read).await?.into_iter().map(BTreeMap::from_iter).collect())
     }
 }

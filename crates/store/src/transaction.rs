@@ -53,6 +53,7 @@ impl Transaction<'_> {
 
     /// Its keys and webhooks go at once, and its history in steps afterwards.
     pub fn delete_space(&mut self, space: SpaceSeq) -> Result<()> {
+        self.end_sessions_in(space)?;
         let catalog = self.catalog;
         catalog.webhooks(Some(space)).try_for_each(|webhook| self.delete_webhook(webhook.seq))?;
         catalog

@@ -3,7 +3,6 @@
 mod data_dir;
 mod serve;
 mod settings;
-mod settings_file;
 mod welcome;
 
 use std::process::ExitCode;
@@ -42,7 +41,7 @@ fn command() -> clap::Command {
 fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let result = match cli.command {
-        Command::Serve(settings) => settings_file::apply(settings).and_then(serve::run),
+        Command::Serve(settings) => settings::file::apply(settings).and_then(serve::run),
     };
     if let Err(error) = result {
         eprintln!("error: {error:#}");

@@ -23,6 +23,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let sockets = socket_budget()?;
     let (sender, mailer) = (Sender::new(settings.sender(sockets))?, settings.mailer()?);
 
+    let brand = settings.brand()?;
     let (store_config, _lock) = store_config(&settings)?;
     let listener = TcpListener::bind(settings.listen.as_str()).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
@@ -35,7 +36,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     welcome::ensure_admin_key(&engine, &settings, address).await?;
 
     tracing::info!("listening on http://{address}");
-    let router = surehook_server::router(engine.clone());
+    let router = surehook_server::router(engine.clone(), brand);
     tokio::try_join!(
         tokio::spawn(surehook_server::serve(listener, router, stop)),
         tokio::spawn(engine.run(notices)),

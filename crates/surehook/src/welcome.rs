@@ -32,7 +32,7 @@ Publish a first event with it:
       -H 'Authorization: Bearer {key}' \
       -d '{{"name": "payment.completed", "data": {{"amount": 1200}}}}'
 
-The API is described at http://{address}/api/v1/openapi.json
+Sign in to the dashboard with it at http://{address}/
 "#,
             key = key.expose()
         );

@@ -12,7 +12,7 @@ use crate::{Config, Engine};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A refusal may be the operator's to fix, such as a wrong password, so it is tried again too.
-const REFUSED_PAUSE: Duration = Duration::from_mins(5);
+const LONGEST_REFUSED_PAUSE: Duration = Duration::from_mins(5);
 const REFUSED_PATIENCE: Duration = Duration::from_hours(7 * 24);
 
 /// A stop waits for the mail in hand, which would otherwise be sent twice.
@@ -62,9 +62,13 @@ async fn send_next(engine: &Engine, mailer: &Mailer) -> Result<Round> {
                 tx.delete_mail(&mail)?;
             }
             Err(SendError::Refused(_)) if tx.now < mail.created_at + REFUSED_PATIENCE => {
-                tx.put_off_mail(&mail, tx.now + REFUSED_PAUSE)?;
+                tx.put_off_mail(
+                    &mail,
+                    tx.now + tx.now.since(mail.created_at).clamp(SECOND, LONGEST_REFUSED_PAUSE),
+                )?;
             }
-            _ => tx.delete_mail(&mail)?,
+            Err(SendError::Refused(_)) => tx.delete_mail(&mail)?,
+            Ok(()) => tx.mail_sent(&mail)?,
         }
         Ok(Round::Done)
     };

@@ -61,16 +61,16 @@ pub struct AttemptView {
     pub cause: Option<Cause>,
     pub detail: Option<String>,
     pub fix: Option<String>,
+    /// On failure.
+    pub timings: Option<Timings>,
     /// This and the fields below are shown for a single attempt only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<Data>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_headers: Option<BTreeMap<String, String>>,
-    /// On failure, as is `timings`.
+    /// On failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response_headers: Option<BTreeMap<String, String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timings: Option<Timings>,
 }
 
 fn header_map(lines: &HeaderLines) -> BTreeMap<String, String> {
@@ -125,7 +125,6 @@ impl Engine {
             payload: payload.and_then(|json| RawValue::from_string(json).ok()).map(Data),
             request_headers: Some(header_map(&record.attempt.request_headers)),
             response_headers: diagnosis.map(|it| header_map(&it.response_headers)),
-            timings: diagnosis.map(|it| it.timings),
             ..self.attempt_row(record)
         })
     }
@@ -155,12 +154,12 @@ impl Engine {
             cause: failure.map(|it| it.cause),
             detail: failure.map(|it| it.detail.clone()),
             fix: failure.map(|it| it.cause.fix(&self.config.egress_ips)),
+            timings: attempt.failure.map(|it| it.timings),
             url: attempt.url,
             response: attempt.response,
             payload: None,
             request_headers: None,
             response_headers: None,
-            timings: None,
         }
     }
 }

@@ -7,8 +7,10 @@ mod deliveries;
 mod events;
 mod feed;
 mod keys;
+mod overview;
 mod publish;
 mod secrets;
+mod sessions;
 mod spaces;
 mod statistics;
 mod test_send;
@@ -25,8 +27,8 @@ use surehook_store::Filter;
 use utoipa::IntoParams;
 
 pub use self::{
-    attempts::*, audit::*, bulk::*, deliveries::*, events::*, feed::*, keys::*, publish::*,
-    secrets::*, spaces::*, statistics::*, test_send::*, webhooks::*,
+    attempts::*, audit::*, bulk::*, deliveries::*, events::*, feed::*, keys::*, overview::*,
+    publish::*, secrets::*, sessions::*, spaces::*, statistics::*, test_send::*, webhooks::*,
 };
 use crate::{Caller, Engine, Result};
 

@@ -142,8 +142,9 @@ impl Engine {
         let Hour(present) = Hour::of(now);
         let hours = self
             .store
-            .summaries(scope, (first..=last).chain(present - HOURS_BACK..=present).collect())
-            .await?;
+            .summaries(vec![scope], (first..=last).chain(present - HOURS_BACK..=present).collect())
+            .await?
+            .remove(0);
 
         let step = if last - first > MAX_HOURLY_POINTS { 24 } else { 1 };
         let points: Vec<(Hour, Summary)> = (first.div_euclid(step)..=last.div_euclid(step))

@@ -8,7 +8,7 @@ use surehook_core::{
     health::HealthState,
     id::{SpaceId, WebhookId, WebhookSeq},
     invalid::{Invalid, require},
-    policy::Policy,
+    policy::{Policy, PolicyFields},
     query::{Page, Paging},
     secret::Secret,
     subscription::Subscription,
@@ -40,6 +40,8 @@ pub struct WebhookView {
     pub alert_emails: AlertEmails,
     pub metadata: Metadata,
     pub profile: String,
+    #[serde(skip)]
+    pub overrides: Box<PolicyFields>,
     #[serde(flatten)]
     pub policy: Policy,
     /// Only in the reply to a request that set it.
@@ -69,6 +71,7 @@ impl WebhookView {
             alert_emails: it.alert_emails,
             metadata: it.metadata,
             profile: it.profile,
+            overrides: it.overrides,
             policy: it.policy,
             secret: None,
             warnings: Vec::new(),

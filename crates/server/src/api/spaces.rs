@@ -4,7 +4,7 @@ use surehook_core::{
     query::{Page, Paging},
     space::SpaceFields,
 };
-use surehook_engine::SpaceView;
+use surehook_engine::{NewPortalLink, PortalLink, SpaceView};
 use utoipa_axum::routes;
 
 use super::{Routes, Service};
@@ -14,14 +14,14 @@ use crate::{
 };
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(create_space, list_spaces)).routes(routes!(
-        get_space,
-        update_space,
-        delete_space
-    ))
+    Routes::new()
+        .routes(routes!(create_space, list_spaces))
+        .routes(routes!(get_space, update_space, delete_space))
+        .routes(routes!(create_portal_link, revoke_portal_links))
 }
 
 impl BodyLimit for SpaceFields {}
+impl BodyLimit for NewPortalLink {}
 
 /// Create a space
 #[utoipa::path(post, path = "/api/v1/spaces", tag = "spaces", request_body = SpaceFields,
@@ -74,5 +74,30 @@ async fn delete_space(
     ById(caller, id): ById<SpaceId>,
 ) -> Result<StatusCode> {
     engine.delete_space(&caller, id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Create a portal link
+///
+/// A short-lived link that signs a customer in to their own space's dashboard.
+#[utoipa::path(post, path = "/api/v1/spaces/{id}/portal-link", tag = "spaces",
+    params(("id" = String, Path)), request_body = Option<NewPortalLink>,
+    responses((status = CREATED, body = PortalLink)))]
+async fn create_portal_link(
+    State(engine): Service,
+    ById(caller, id): ById<SpaceId>,
+    Body(new, _): Body<NewPortalLink>,
+) -> Result<(StatusCode, Json<PortalLink>)> {
+    Ok((StatusCode::CREATED, Json(engine.create_portal_link(&caller, id, new).await?)))
+}
+
+/// Revoke a space's portal links, and sign its users out
+#[utoipa::path(delete, path = "/api/v1/spaces/{id}/portal-link", tag = "spaces",
+    params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+async fn revoke_portal_links(
+    State(engine): Service,
+    ById(caller, id): ById<SpaceId>,
+) -> Result<StatusCode> {
+    engine.revoke_portal_links(&caller, id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -99,7 +99,7 @@ async fn discard(mut body: HttpBody) {
     let _ = timeout(Duration::from_millis(500), drain).await;
 }
 
-fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     // Serde would also fill a struct from an array, by position.
     if !json.starts_with(b"{") {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "the body must be a JSON object"));

@@ -13,8 +13,8 @@ use surehook_core::invalid::{Invalid, require};
 use surehook_engine::{Caller, Error, InSpace};
 
 pub use self::{
-    body::{Body, BodyBudget, BodyLimit},
-    query::{Listing, NoFilter, Query},
+    body::{Body, BodyBudget, BodyLimit, parse as parse_json},
+    query::{Listing, NoFilter, Query, parse as parse_query},
 };
 use crate::{
     App,

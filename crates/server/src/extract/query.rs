@@ -16,7 +16,7 @@ pub struct Listing<T>(pub T, pub Paging);
 #[serde(deny_unknown_fields)]
 pub struct NoFilter {}
 
-fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
     let deserializer =
         serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
     serde_path_to_error::deserialize(deserializer)

@@ -3,9 +3,15 @@
 use std::{
     path::{Path, PathBuf},
     rc::Rc,
+    sync::{
+        Arc,
+        mpsc::{SyncSender, sync_channel},
+    },
+    thread,
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rusqlite::{ErrorCode, Statement, types};
 
 use super::{Cells, Cellwise, Connection, EachRow, Row, Value};
@@ -20,6 +26,7 @@ const WRITER_SETTINGS: &str = "
     PRAGMA wal_autocheckpoint = 16000;
     PRAGMA journal_size_limit = 100000000;
     PRAGMA cache_size = -16000;
+    PRAGMA secure_delete = FAST;
     PRAGMA temp_store = MEMORY;
 ";
 /// The read opens the log's file now, while a descriptor is sure to be free.
@@ -37,6 +44,9 @@ pub struct Sqlite {
     connection: rusqlite::Connection,
     log_path: PathBuf,
     commits: u64,
+    checkpointing: Arc<Mutex<()>>,
+    /// Tells the checkpointer of commits, and ends it when dropped.
+    checkpointer: Option<SyncSender<()>>,
     must_empty_log: bool,
 }
 
@@ -47,25 +57,33 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(128);
         connection.execute_batch(if writes { WRITER_SETTINGS } else { READER_SETTINGS })?;
         rusqlite::vtab::array::load_module(&connection)?;
+        let checkpointing = Arc::<Mutex<()>>::default();
         Ok(Self {
             connection,
             log_path: format!("{}-wal", path.display()).into(),
             commits: 0,
+            checkpointer: writes
+                .then(|| checkpoint_in_background(path, checkpointing.clone()))
+                .transpose()?,
+            checkpointing,
             must_empty_log: false,
         })
     }
 
     fn tend_log(&mut self) -> Result<()> {
         self.commits += 1;
+        self.checkpointer.as_ref().map(|it| it.try_send(()));
         let is_long = || self.log_path.metadata().is_ok_and(|it| it.len() > MAX_LOG_BYTES);
-        if self.must_empty_log || self.commits.is_multiple_of(64) && is_long() {
+        if self.must_empty_log || self.commits.is_multiple_of(16) && is_long() {
+            // SQLite does not wait for another checkpoint, and would skip this one.
+            let _turn = self.checkpointing.lock();
             self.connection.busy_timeout(Duration::from_millis(500))?;
             let was_blocked =
                 self.connection
                     .query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
             self.connection.busy_timeout(BUSY_TIME)?;
             self.must_empty_log &= was_blocked?;
-            self.connection.execute_batch("PRAGMA secure_delete = OFF")?;
+            self.connection.execute_batch("PRAGMA secure_delete = FAST")?;
         }
         Ok(())
     }
@@ -81,6 +99,24 @@ impl Sqlite {
         }
         Ok(())
     }
+}
+
+/// Copies the log to the database as it grows, so that the writer's own checkpoint, which holds up
+/// every commit, has little left to do.
+fn checkpoint_in_background(path: &Path, turn: Arc<Mutex<()>>) -> Result<SyncSender<()>> {
+    let (connection, (sender, commits)) = (rusqlite::Connection::open(path)?, sync_channel(1));
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
+    let run = move || {
+        for () in commits {
+            thread::sleep(Duration::from_millis(100));
+            let _turn = turn.lock();
+            if let Err(error) = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)") {
+                tracing::debug!(%error, "could not checkpoint");
+            }
+        }
+    };
+    thread::Builder::new().name("checkpointer".into()).spawn(run).map_err(Error::fault)?;
+    Ok(sender)
 }
 
 fn bind(statement: &mut Statement, index: usize, value: &Value) -> rusqlite::Result<()> {

@@ -62,6 +62,7 @@ async fn an_outage_across_a_restart_gives_one_failing_mail_and_one_recovery_mail
         "HTTP_5XX",
         "receiver's logs",
         "500 deliveries",
+        "Objects affected",
         "First to be given up",
         "https://hooks.platform.test/base/webhooks/shop",
     ] {
@@ -111,7 +112,8 @@ async fn being_disabled_is_announced_and_the_system_spaces_own_webhooks_raise_no
     let retries =
         json!({"retry_schedule": ["50ms"], "max_retries": 50, "alert_emails": ["dev@shop.test"]});
     server.add_webhook(&receiver.url, merged(retries.clone(), json!({"space": "system"}))).await;
-    failing_webhook(&server, &receiver, merged(retries, json!({"disable_after": "2s"}))).await;
+    let path =
+        failing_webhook(&server, &receiver, merged(retries, json!({"disable_after": "2s"}))).await;
     assert!(smtp.received(2).await[1].subject.starts_with("Webhook disabled"));
     server.list_of(2, "deliveries?space=system&state=failed").await;
     assert_eq!(
@@ -122,6 +124,9 @@ async fn being_disabled_is_announced_and_the_system_spaces_own_webhooks_raise_no
         .post("events?space=system", json!({"name": "a", "data": 1}))
         .await
         .expect_problem(422, "reserved");
+
+    server.run_job(&format!("{path}/recover"), json!({})).await;
+    assert!(smtp.received(3).await[2].subject.starts_with("Webhook failing"));
 }
 
 #[tokio::test]
@@ -154,6 +159,10 @@ async fn one_bad_address_does_not_keep_the_mail_from_the_others() {
     )
     .await;
     assert_eq!(smtp.received(1).await[0].to, ["ops@shop.test"]);
+    failing_webhook(&server, &receiver, json!({"alert_emails": ["full@shop.test"]})).await;
+    server.logged("mailbox full").await;
+    failing_webhook(&server, &receiver, json!({})).await;
+    assert_eq!(smtp.received(2).await[1].to, ["dev@shop.test"]);
 }
 
 #[tokio::test]

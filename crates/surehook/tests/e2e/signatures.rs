@@ -7,7 +7,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use crate::harness::*;
 
 const GUIDE: &str = include_str!("../../../../docs/receivers.md");
-const PRESETS: [&str; 5] =
+pub const PRESETS: [&str; 5] =
     ["standard-hmac", "standard-ed25519", "monime-hmac", "monime-ecdsa", "monapay-hmac"];
 
 /// The secret or public key in a reply.

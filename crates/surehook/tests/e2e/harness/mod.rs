@@ -1,6 +1,7 @@
 //! A server, the peers round it, and ways to wait.
 
 mod api;
+mod browser;
 mod dns;
 mod load;
 mod postgres;
@@ -14,6 +15,7 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     api::{Api, Reply},
+    browser::Browser,
     dns::Dns,
     load::Publishers,
     postgres::Postgres,
@@ -29,7 +31,7 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
         if let Some(value) = check().await {
             return value;
         }
-        assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
         tokio::time::sleep(
             (started.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)),
         )

@@ -1,4 +1,4 @@
-//! An SMTP server. It refuses recipients whose address starts with `nobody`.
+//! An SMTP server. It refuses recipients whose address starts with `nobody` or `full`.
 
 use std::{io, sync::Arc};
 
@@ -124,6 +124,7 @@ async fn talk(
                 "235 welcome"
             }
             ["RCPT", "TO", address] if address.starts_with("nobody") => "550 no such user",
+            ["RCPT", "TO", address] if address.starts_with("full") => "452 mailbox full",
             ["RCPT", "TO", address] => {
                 mail.to.push(address.into());
                 "250 ok"

@@ -1,22 +1,22 @@
 //! The server's settings. Each is a flag, a `SUREHOOK_*` variable and a key in the settings file,
 //! all from the one declaration here.
 
-use std::{
-    collections::BTreeMap,
-    net::{IpAddr, SocketAddr},
-    path::PathBuf,
-    str::FromStr,
-};
+pub mod file;
+mod values;
+
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum, builder::BoolishValueParser};
-use ipnet::IpNet;
 use surehook_core::{
     address::AddressGuard, policy::PolicyFields, profile::Profiles, scheduler::Capacity,
     secret::Secret, text::Line, time::Span,
 };
 use surehook_mail::Mailer;
+use surehook_server::{Brand, Logo};
 use url::Url;
+
+use self::values::{DnsServer, List, Network, Origin, colour, items, web_url};
 
 #[derive(Debug, Args)]
 pub struct Settings {
@@ -100,6 +100,22 @@ pub struct Settings {
     #[arg(long, env = "SUREHOOK_PORTAL_LOGIN_URL", value_name = "URL", value_parser = web_url)]
     pub portal_login_url: Option<Url>,
 
+    /// The name that the dashboard shows
+    #[arg(long, env = "SUREHOOK_PORTAL_NAME", value_name = "TEXT", default_value = "Surehook")]
+    pub portal_name: Line,
+
+    /// An SVG, PNG or JPEG file for the dashboard to show beside the name
+    #[arg(long, env = "SUREHOOK_PORTAL_LOGO", value_name = "FILE")]
+    pub portal_logo: Option<PathBuf>,
+
+    /// The dashboard's accent colour
+    #[arg(long, env = "SUREHOOK_PORTAL_COLOR", value_name = "#RRGGBB", default_value = "#4f46e5", value_parser = colour)]
+    pub portal_color: u32,
+
+    /// The origins that may show the portal in a frame
+    #[arg(long, env = "SUREHOOK_PORTAL_FRAME_ORIGINS", value_name = "ORIGIN,...")]
+    pub portal_frame_origins: Vec<List<Origin>>,
+
     /// How long an event is kept after its last delivery has ended
     #[arg(long, env = "SUREHOOK_RETENTION", value_name = "DURATION", default_value = "30d")]
     pub retention: Span,
@@ -154,11 +170,6 @@ pub enum LogFormat {
     Json,
 }
 
-fn web_url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or("must be a URL such as https://hooks.example.com")
-}
-
 impl Settings {
     pub fn check(&self) -> anyhow::Result<()> {
         let length = |key: &Secret| key.expose().chars().count();
@@ -173,6 +184,23 @@ impl Settings {
         );
         ensure!(!self.retention.duration().is_zero(), "SUREHOOK_RETENTION must be longer than 0s");
         Ok(())
+    }
+
+    pub fn brand(&self) -> anyhow::Result<Brand> {
+        let logo = self
+            .portal_logo
+            .as_deref()
+            .map(Logo::read)
+            .transpose()
+            .context("SUREHOOK_PORTAL_LOGO")?;
+        let frame_origins =
+            items(&self.portal_frame_origins).map(|origin| origin.0.clone()).collect();
+        Ok(Brand {
+            name: self.portal_name.to_string(),
+            logo,
+            colour: self.portal_color,
+            frame_origins,
+        })
     }
 
     pub fn mailer(&self) -> anyhow::Result<Option<Mailer>> {
@@ -213,48 +241,5 @@ impl Settings {
             max_webhooks_per_space: self.max_webhooks_per_space,
             capacity: Capacity { sockets, bytes: 128 << 20, unrecorded: sockets + 2048 },
         })
-    }
-}
-
-/// Items between commas or spaces. Empty ones are skipped.
-#[derive(Clone, Debug)]
-pub struct List<T>(Vec<T>);
-
-fn items<T>(lists: &[List<T>]) -> impl Iterator<Item = &T> {
-    lists.iter().flat_map(|list| &list.0)
-}
-
-impl<T: FromStr<Err = String>> FromStr for List<T> {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let items = text.split(',').flat_map(str::split_whitespace);
-        items.map(str::parse).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Network(IpNet);
-
-impl FromStr for Network {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        (text.parse().ok().or_else(|| Some(text.parse::<IpAddr>().ok()?.into())))
-            .map(Self)
-            .ok_or(format!("{text} is not a network such as 10.0.0.0/8"))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct DnsServer(SocketAddr);
-
-impl FromStr for DnsServer {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        (text.parse().ok().or_else(|| Some(SocketAddr::new(text.parse().ok()?, 53))))
-            .map(Self)
-            .ok_or(format!("{text} is not an address such as 10.0.0.2:53"))
     }
 }

@@ -1,0 +1,91 @@
+//! The overview and the statistics.
+
+use maud::html;
+use surehook_engine::InSpace;
+
+use super::{Page, filters};
+use crate::dashboard::{charts, form::Fields, layout, visit::Visit, widgets::*};
+
+pub async fn overview(visit: &Visit) -> Page {
+    let (scope, engine) = (visit.scope(), &visit.engine);
+    let stats = engine.statistics(&visit.caller, scope.clone().with("days", 1).typed()?).await?;
+    let now =
+        engine.overview(&visit.caller, scope.typed::<InSpace>()?.space.as_ref(), None).await?;
+    let rows = now.webhooks.iter().map(|it| {
+        let cells = vec![
+            html! { (webhook_link(visit, &it.webhook.id)) @if visit.shows_several_spaces() { small { (it.webhook.space) } } },
+            health(&it.webhook),
+            html! { (rate(&it.last_day)) },
+            html! { (millis(it.last_day.p95_duration_ms)) },
+            html! { (number(it.last_day.total)) },
+            html! { (number(it.waiting)) },
+        ];
+        (false, cells)
+    });
+    let content = html! {
+        div.stack #overview data-live {
+            div.tiles {
+                (tile("Success rate", rate(&stats.figures), "Last 24 hours"))
+                (tile("P95 response time", millis(stats.figures.p95_duration_ms), "Last 24 hours"))
+                (tile("Backlog", number(now.backlog), "Open deliveries"))
+                (tile("Oldest due delivery", or_none(now.oldest_due.map(age)), "Waiting to be sent"))
+            }
+            (findings(visit, &stats.findings))
+            @if now.webhooks.is_empty() {
+                (super::webhook::none_yet(visit))
+            } @else {
+                (charts::attempts(&stats.series))
+                h2 { "Webhooks, worst first" }
+                (table(&["Webhook", "Health", "Success rate", "P95", "Attempts", "Waiting"], rows))
+            }
+        }
+    };
+    Ok(layout::page(visit, "Overview", html! {}, content))
+}
+
+pub async fn show(visit: &Visit) -> Page {
+    let chosen = visit.query.only(&["space", "webhook", "days"]);
+    let stats = visit.engine.statistics(&visit.caller, chosen.typed()?).await?;
+    let values = chosen.clone().with("days", chosen.get("days").unwrap_or("7"));
+    let (fields, figures) = (Fields { values: &values, problem: None }, &stats.figures);
+    let ranges = [
+        ("1", "Last 24 hours"),
+        ("7", "Last 7 days"),
+        ("30", "Last 30 days"),
+        ("90", "Last 90 days"),
+    ];
+    let controls = html! {
+        (filters::webhook(visit, &fields)?)
+        (fields.choice("days", "Period", ranges.map(|(days, name)| (days.into(), name.into())), ""))
+    };
+    let attempts = chosen.without(&["days"]).with("from", stats.from);
+    let rows = stats.series.iter().rev().filter(|it| it.figures.total > 0).map(|it| {
+        let values = [
+            number(it.figures.total),
+            rate(&it.figures),
+            millis(it.figures.p50_duration_ms),
+            millis(it.figures.p95_duration_ms),
+        ];
+        (false, [time(it.start)].into_iter().chain(values.map(|value| html! { (value) })).collect())
+    });
+    let content = html! {
+        (filters::bar(visit, controls))
+        div.stack #statistics data-live {
+            div.tiles {
+                (tile("Total attempts", number(figures.total), &format!("{} failed", number(figures.failed))))
+                (tile("Success rate", rate(figures), "Tests are left out"))
+                (tile("Average response time", millis(figures.avg_duration_ms.map(|it| it.round() as u32)), &format!("P50 {}", millis(figures.p50_duration_ms))))
+                (tile("P95 response time", millis(figures.p95_duration_ms), &format!("P99 {}", millis(figures.p99_duration_ms))))
+            }
+            (findings(visit, &stats.findings))
+            @if figures.total == 0 {
+                (empty("No attempts in this period", html! { p { "Choose a longer period, or publish an event and come back." } }))
+            } @else {
+                div.pair { (charts::attempts(&stats.series)) (charts::latency(&stats.series)) }
+                (charts::labels(&stats, |label| attempts.clone().with("error_label", label).link("history")))
+                details { summary { "Show the charts as a table" } (table(&["From", "Attempts", "Success rate", "P50", "P95"], rows)) }
+            }
+        }
+    };
+    Ok(layout::page(visit, "Statistics", html! {}, content))
+}

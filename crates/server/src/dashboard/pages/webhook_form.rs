@@ -1,0 +1,211 @@
+//! Creating and editing a webhook.
+
+use maud::html;
+use serde_json::{Value, json};
+use surehook_core::{
+    access::Permission, event::BodyFormat, headers::CustomHeaders, invalid::Invalid,
+    policy::Ordering, signature::Preset, webhook::WebhookFields,
+};
+use surehook_engine::WebhookView;
+
+use super::{
+    Page,
+    webhook::{self, joined},
+    webhook_keys,
+};
+use crate::{
+    dashboard::{
+        form::{Fields, checked, list, options, post},
+        layout,
+        visit::{Params, Visit},
+    },
+    problem::Problem,
+};
+
+/// Policy fields that are typed: name, label and help. Blank leaves them to the profile.
+const TYPED: [(&str, &str, &str); 8] = [
+    ("timeout", "Timeout", "Up to 60s."),
+    ("success_codes", "Success codes", "Such as 2xx, or 200, 202."),
+    ("retry_schedule", "Retry schedule", "The wait before each retry."),
+    ("max_retries", "Most retries", "Repeats the last wait if need be."),
+    ("retry_window", "Retry window", "No retry starts after this."),
+    ("disable_after", "Disable after failing for", "A duration, or never."),
+    ("max_concurrency", "Requests at once", ""),
+    ("rate_limit", "Requests a second", ""),
+];
+const CHOSEN: [&str; 3] = ["signature", "body", "ordering"];
+const MAIN: [&str; 7] = ["space", "url", "name", "events", "headers", "alert_emails", "profile"];
+
+/// A JSON value as people type it.
+fn as_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => joined(&items.iter().map(as_text).collect::<Vec<_>>()),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+fn values_of(webhook: &WebhookView) -> Params {
+    let (view, overrides) = (json!(webhook), json!(webhook.overrides));
+    let main = MAIN.iter().map(|name| (name.to_string(), as_text(&view[name])));
+    let policy = overrides.as_object().into_iter().flatten().map(|(name, value)| match value {
+        Value::Null if name == "disable_after" => (name.clone(), "never".into()),
+        value => (name.clone(), as_text(value)),
+    });
+    let headers: String =
+        webhook.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+    Params(main.chain(policy).filter(|(_, text)| !text.is_empty()).collect())
+        .with("headers", headers)
+}
+
+/// Made from text, so that the order of the lines and any repeated name reach the checks.
+fn headers_from(text: &str) -> Result<CustomHeaders, Problem> {
+    let entry = |line: &str| {
+        line.split_once(':').map(|(name, value)| format!("{}:{}", json!(name), json!(value)))
+    };
+    let entries: Option<Vec<_>> =
+        text.lines().filter(|line| !line.trim().is_empty()).map(entry).collect();
+    let entries = entries
+        .ok_or_else(|| Invalid::new("headers", "each line must be a name, a colon and a value"))?;
+    let fields: WebhookFields = crate::extract::parse_json(
+        format!(r#"{{"headers":{{{}}}}}"#, entries.join(",")).as_bytes(),
+    )?;
+    Ok(fields.headers.flatten().unwrap_or_default())
+}
+
+/// `before` is what the form showed. A field that was blank and still is stays untouched.
+fn fields_from(form: &Params, before: &Params) -> Result<WebhookFields, Problem> {
+    let names = MAIN
+        .into_iter()
+        .chain(CHOSEN)
+        .chain(TYPED.map(|it| it.0))
+        .filter(|name| *name != "headers");
+    let value = |name: &str| match (name, form.get(name)) {
+        ("url", None) => json!(""),
+        ("events", None) => json!(["*"]),
+        (_, None) => Value::Null,
+        ("events" | "alert_emails" | "success_codes" | "retry_schedule", Some(text)) => {
+            json!(list(text))
+        }
+        ("max_retries" | "max_concurrency" | "rate_limit" | "signature", Some(text)) => {
+            text.parse().unwrap_or(json!(text))
+        }
+        (_, Some(text)) => json!(text),
+    };
+    let given =
+        names.filter(|name| *name == "url" || form.get(name).or(before.get(name)).is_some());
+    let fields: WebhookFields = checked(given.map(|name| (name, value(name))).collect())?;
+    Ok(WebhookFields {
+        headers: Some(Some(headers_from(form.get("headers").unwrap_or_default())?)),
+        ..fields
+    })
+}
+
+fn render(
+    visit: &Visit,
+    webhook: Option<&WebhookView>,
+    values: &Params,
+    problem: Option<&Problem>,
+) -> Page {
+    visit.caller.require(Permission::Manage)?;
+    let profiles = &visit.engine.config().profiles;
+    let (profile, defaults) =
+        profiles.get(values.get("profile")).or_else(|_| profiles.get(None))?;
+    let (values, defaults) =
+        (values.clone().with("profile", values.get("profile").unwrap_or(profile)), json!(defaults));
+    let fields = Fields { values: &values, problem };
+    let from_profile = |name: &str, words: &[&str]| {
+        let custom = values
+            .get(name)
+            .filter(|it| it.starts_with('{'))
+            .map(|it| (it.into(), "Its own format".into()));
+        [options("As the profile says", words, |word| word), custom.into_iter().collect()].concat()
+    };
+    let policy_names = [&CHOSEN[..], &TYPED.map(|it| it.0)].concat();
+    let form = html! {
+        div.card.narrow.stack {
+            (fields.other_error(&[&MAIN[usize::from(webhook.is_some() || visit.own_space.is_some())..], &policy_names].concat()))
+            @if webhook.is_none() && visit.own_space.is_none() { (fields.text("space", "Space", "default", "The customer whose events it gets.")) }
+            (fields.text("url", "URL", "https://example.com/webhooks", "Events are posted here. Retries and replays go to the current URL."))
+            (fields.text("name", "Name", "Order service", "Optional."))
+            (fields.text("events", "Events", "*", "Names or families, such as payment.*, refund.created. Blank means all."))
+            (fields.lines("headers", "Custom headers", "X-API-Key: …", "One a line. Values are stored encrypted, and shown as ***."))
+            (fields.text("alert_emails", "Alert e-mails", "ops@example.com", "Up to five addresses to tell when it fails."))
+            (fields.choice("profile", "Profile", options("", profiles.names(), |name| name), "The defaults for the signature, retries and limits."))
+            details open[policy_names.iter().any(|name| values.get(name).is_some())] {
+                summary { "Signature, retries and limits" }
+                div.pair {
+                    (fields.choice("signature", "Signature", from_profile("signature", &Preset::ALL.iter().map(|it| it.as_str()).collect::<Vec<_>>()), ""))
+                    (fields.choice("body", "Body", from_profile("body", &[BodyFormat::Envelope.as_str(), BodyFormat::Data.as_str()]), ""))
+                    (fields.choice("ordering", "Ordering", from_profile("ordering", &[Ordering::None.as_str(), Ordering::Object.as_str()]), ""))
+                    @for (name, label, help) in TYPED { (fields.text(name, label, &as_text(&defaults[name]), help)) }
+                }
+            }
+            div.actions {
+                button.primary { @if webhook.is_some() { "Save" } @else { "Create webhook" } }
+                a.button href=(visit.scope().link(&webhook.map_or("webhooks".into(), |it| format!("webhooks/{}", it.id)))) { "Cancel" }
+            }
+        }
+    };
+    let page = layout::page(
+        visit,
+        if webhook.is_some() { "Edit webhook" } else { "Add webhook" },
+        html! {},
+        post(visit, &visit.here(), form),
+    );
+    Ok(match problem {
+        Some(problem) => layout::refused(problem, page),
+        None => page,
+    })
+}
+
+pub async fn blank(visit: &Visit) -> Page {
+    render(visit, None, &visit.scope(), None)
+}
+
+pub async fn filled(visit: &Visit) -> Page {
+    let webhook = visit.engine.masked_webhook(&visit.caller, &visit.id()?)?;
+    render(visit, Some(&webhook), &values_of(&webhook), None)
+}
+
+pub async fn create(visit: &Visit) -> Page {
+    let created = async {
+        Ok(visit
+            .engine
+            .create_webhook(&visit.caller, fields_from(&visit.form, &Params::default())?)
+            .await?)
+    };
+    saved(visit, None, created.await).await
+}
+
+pub async fn update(visit: &Visit) -> Page {
+    let old = visit.engine.masked_webhook(&visit.caller, &visit.id()?)?;
+    let updated = async {
+        Ok(visit
+            .engine
+            .update_webhook(
+                &visit.caller,
+                old.id.clone(),
+                fields_from(&visit.form, &values_of(&old))?,
+            )
+            .await?)
+    };
+    saved(visit, Some(&old), updated.await).await
+}
+
+async fn saved(
+    visit: &Visit,
+    old: Option<&WebhookView>,
+    result: Result<WebhookView, Problem>,
+) -> Page {
+    match result {
+        // A change of scheme can bring a new secret, which the receiver needs at once.
+        Ok(WebhookView { id, secret: Some(secret), .. }) if old.is_some() => {
+            let note = html! { p.notice.warn { "This signature needed a new secret. Give it to the receiver." } (webhook_keys::shown(secret.expose())) };
+            webhook::render(visit, &id, Some(note)).await
+        }
+        Ok(webhook) => webhook::return_to(visit, &webhook.id, "saved"),
+        Err(problem) => render(visit, old, &visit.form, Some(&problem)),
+    }
+}
