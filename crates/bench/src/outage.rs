@@ -49,7 +49,8 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         .count(&format!("deliveries?space={}", down.spaces[0]), |it| it["retries_used"] != 0)
         .await?;
     println!(
-        "drained at {rate:.0} a second in {megabytes} MB: {} missing, {} duplicates, {charged} spent a retry",
+        "drained at {rate:.0} a second in {megabytes} MB: {} missing, {} duplicates, {charged} \
+         spent a retry",
         tally.missing, tally.duplicates
     );
     ensure!(tally.missing == 0, "Surehook lost {} deliveries", tally.missing);
@@ -97,7 +98,8 @@ pub async fn recover(options: &Options) -> anyhow::Result<()> {
     let answered = started.elapsed();
     let tally = customers.ledger.settle().await;
     println!(
-        "\nrecover: counted {count} in {answered:.0?}, and sent {:.0} a second: {} missing, {} duplicates",
+        "\nrecover: counted {count} in {answered:.0?}, and sent {:.0} a second: {} missing, {} \
+         duplicates",
         tally.delivered as f64 / started.elapsed().as_secs_f64(),
         tally.missing,
         tally.duplicates

@@ -44,7 +44,8 @@ causes! {
         RedirectWww = "redirect_www" =>
             "Add or remove www in the webhook's URL to match, as redirects are never followed.",
         RedirectSlash = "redirect_trailing_slash" =>
-            "Add or remove the trailing slash in the webhook's URL, as redirects are never followed.",
+            "Add or remove the trailing slash in the webhook's URL, as redirects are never \
+             followed.",
         Redirect = "redirect" =>
             "Set the webhook's URL to the final address, or exempt the path from sign-in, as \
              redirects are never followed.",
@@ -96,7 +97,8 @@ causes! {
         NoSharedProtocol = "no_shared_protocol" =>
             "Turn on TLS 1.2 or 1.3 with a modern cipher suite (ECDHE with AES-GCM or ChaCha20).",
         HandshakeTimeout = "handshake_timeout" =>
-            "Check that this port speaks TLS, and that no firewall or overload stalls the handshake.",
+            "Check that this port speaks TLS, and that no firewall or overload stalls the \
+             handshake.",
         HandshakeFailed = "handshake_failed" =>
             "Check the server's TLS set-up for this host name, for instance with openssl s_client.",
     }
@@ -124,7 +126,8 @@ causes! {
         UnexpectedStatus = "unexpected_status" =>
             "Answer with one of the webhook's success_codes, or add this status to them.",
         NotHttp = "not_http" =>
-            "Check the port and scheme in the webhook's URL: what answers there must speak HTTP/1.1.",
+            "Check the port and scheme in the webhook's URL: what answers there must speak \
+             HTTP/1.1.",
     }
 }
 

@@ -50,6 +50,30 @@ impl Target {
         Self(mask(self.0.clone()))
     }
 
+    /// Puts back the secrets that were shown masked and came back so. Never at another origin,
+    /// which would hand them to someone else.
+    pub fn unmasked_from(self, Self(earlier): &Self) -> Self {
+        let mut url = self.0;
+        if url.origin() != earlier.origin() {
+            return Self(url);
+        }
+        if url.password() == Some(MASK) && earlier.password().is_some() {
+            let _ = url.set_password(earlier.password());
+        } else if url.username() == MASK && has_credentials(earlier) {
+            let _ = url.set_username(earlier.username());
+        }
+        let mut hidden: Vec<_> =
+            earlier.query().into_iter().flat_map(|query| query.split('&')).collect();
+        let restore = |pair: &str| match hidden.iter().position(|old| mask_pair(old) == pair) {
+            Some(place) => hidden.remove(place).to_owned(),
+            None => pair.to_owned(),
+        };
+        let query =
+            url.query().map(|query| query.split('&').map(restore).collect::<Vec<_>>().join("&"));
+        url.set_query(query.as_deref());
+        Self(url)
+    }
+
     pub fn is_masked(&self) -> bool {
         self.secrets().any(|secret| secret == MASK)
     }
@@ -68,6 +92,10 @@ fn has_credentials(url: &Url) -> bool {
     !url.username().is_empty() || url.password().is_some()
 }
 
+fn mask_pair(pair: &str) -> String {
+    pair.split_once('=').map_or(MASK.into(), |(name, _)| format!("{name}={MASK}"))
+}
+
 pub(crate) fn mask(mut url: Url) -> Url {
     // These setters fail only on URLs without a host, which have no credentials to hide.
     if url.password().is_some() {
@@ -76,11 +104,7 @@ pub(crate) fn mask(mut url: Url) -> Url {
         let _ = url.set_username(MASK);
     }
     if let Some(query) = url.query() {
-        let hide = |pair: &str| match pair.split_once('=') {
-            Some((name, _)) => format!("{name}={MASK}"),
-            None => MASK.to_owned(),
-        };
-        url.set_query(Some(&query.split('&').map(hide).collect::<Vec<_>>().join("&")));
+        url.set_query(Some(&query.split('&').map(mask_pair).collect::<Vec<_>>().join("&")));
     }
     url
 }

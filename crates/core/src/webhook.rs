@@ -148,7 +148,7 @@ impl Webhook {
         .unwrap_or_else(|| Keyring::new(SigningKey::generate(kind)));
 
         // What was read from a list is masked, and may be sent back as it was.
-        let url = fields.url.filter(|url| *url != self.url.masked()).unwrap_or(self.url);
+        let url = fields.url.map(|url| url.unmasked_from(&self.url)).unwrap_or(self.url);
         let headers = match fields.headers {
             Some(headers) => (headers.unwrap_or_default().unmasked_from(&self.headers))
                 .map_err(|reason| Invalid::new("headers", reason))?,
@@ -196,6 +196,7 @@ impl Webhook {
     }
 
     fn check(&self) -> Result<(), Invalid> {
+        self.url.to_string().parse::<Target>().map_err(|reason| Invalid::new("url", reason))?;
         require(
             !self.url.is_masked(),
             "url",

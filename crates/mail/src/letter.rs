@@ -38,7 +38,8 @@ impl<'a> Letter<'a> {
                 format!("Webhook disabled: {name}"),
                 RED,
                 format!(
-                    "It has failed since {since}, so nothing more is sent to it. New events are kept."
+                    "It has failed since {since}, so nothing more is sent to it. New events are \
+                     kept."
                 ),
                 Some(format!("{fix} Then {recover}")),
             ),
@@ -92,7 +93,8 @@ impl<'a> Letter<'a> {
 
     /// Styles are inline, as mail programs drop style sheets.
     pub fn html(&self) -> String {
-        let page = "margin:0;padding:16px;background:#f4f5f7;color:#1a1f2b;font:16px/1.5 system-ui,sans-serif";
+        let page = "margin:0;padding:16px;background:#f4f5f7;color:#1a1f2b;font:16px/1.5 \
+                    system-ui,sans-serif";
         let card = format!(
             "max-width:520px;margin:auto;padding:20px;background:#fff;border-radius:8px;\
              border-top:4px solid {};overflow-wrap:anywhere",
@@ -103,20 +105,27 @@ impl<'a> Letter<'a> {
         let markup = html! {
             (DOCTYPE)
             html lang="en" {
-                head { meta charset="utf-8"; meta name="viewport" content="width=device-width"; }
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width";
+                }
                 body style=(page) {
                     div style=(card) {
                         h1 style="margin:0;font-size:20px" { (self.subject) }
                         p style="margin:4px 0 16px" { (self.summary) }
                         @if let Some(action) = &self.action {
                             p style="padding:12px;background:#f4f5f7;border-radius:6px" {
-                                strong { "What to do" } br; (action)
+                                strong { "What to do" }
+                                br;
+                                (action)
                             }
                         }
                         a href=(self.link) style=(button) { "Open the webhook" }
                         @for (name, value) in &self.facts {
                             p style="margin:12px 0 0" {
-                                span style="font-size:13px;color:#5b6472" { (name) } br; (value)
+                                span style="font-size:13px;color:#5b6472" { (name) }
+                                br;
+                                (value)
                             }
                         }
                     }

@@ -58,7 +58,8 @@ pub struct Mail {
 fn queues(db: &mut Db, webhooks: Option<Vec<i64>>) -> Result<Vec<Queue>> {
     let only = if webhooks.is_some() { "AND webhook IN rarray(?1)" } else { "" };
     let sql = format!(
-        "SELECT webhook, count(*), min(due_at) FROM deliveries WHERE due_at IS NOT NULL {only} GROUP BY webhook"
+        "SELECT webhook, count(*), min(due_at) FROM deliveries WHERE due_at IS NOT NULL {only} \
+         GROUP BY webhook"
     );
     db.all(&sql, webhooks.map(Value::List).as_slice(), |row| {
         Ok(Queue {
@@ -96,7 +97,8 @@ fn trouble(db: &mut Db, webhook: &Webhook, since: Timestamp, now: Timestamp) -> 
         named.extend(next_due.iter().take(OBJECTS_NAMED).map(|it| it.seq.0));
     }
     let sql = "SELECT DISTINCT object_id FROM events
-               WHERE seq IN (SELECT event FROM deliveries WHERE seq IN rarray(?1)) AND object_id || '' <> ''
+               WHERE seq IN (SELECT event FROM deliveries WHERE seq IN rarray(?1))
+                 AND object_id || '' <> ''
                ORDER BY object_id";
     let last = attempts::list(
         db,

@@ -46,7 +46,8 @@ impl Store {
             let conditions: String =
                 given.iter().filter(|it| it.1).map(|it| format!("{} AND ", it.0)).collect();
             let sql = format!(
-                "SELECT seq, document FROM audit WHERE {conditions}seq < ?4 ORDER BY seq DESC LIMIT ?5"
+                "SELECT seq, document FROM audit WHERE {conditions}seq < ?4 ORDER BY seq DESC \
+                 LIMIT ?5"
             );
             let params = values![
                 space.as_ref(),

@@ -28,9 +28,9 @@ pub struct Chunk {
     next: Option<Stage>,
 }
 
-const MISSED: &str = "FROM skips JOIN events e ON e.seq = skips.event
-    WHERE event > ?1 AND event <= ?2 AND webhook = ?3 AND reason = ?4 AND e.created_at >= ?5
-      AND e.bytes > 0";
+const MISSED: &str = "FROM skips
+    WHERE event > ?1 AND event <= ?2 AND webhook = ?3 AND reason = ?4
+      AND (SELECT created_at >= ?5 AND bytes > 0 FROM events WHERE seq = skips.event)";
 
 fn missed_params<'a>(job: &Bulk, webhook: WebhookSeq, after: i64) -> [Value<'a>; 5] {
     values![after, job.last_event, webhook, Skip::Disabled, job.selection.from.unwrap_or_default()]

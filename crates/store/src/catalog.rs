@@ -80,7 +80,8 @@ impl Catalog {
         self.keys.by_seq.values()
     }
 
-    /// Reads what has changed up to `version`, or everything `afresh`, and returns the webhooks among it.
+    /// Reads what has changed up to `version`, or everything `afresh`, and returns the webhooks
+    /// among it.
     pub(crate) fn catch_up(
         catalog: &RwLock<Self>,
         db: &mut Db,

@@ -101,7 +101,8 @@ impl EventKey {
             space.map_or((0, SPACE_BITS), |it| (it.0 & SPACE_BITS, it.0 & SPACE_BITS));
         db.column(
             "SELECT seq / 2 FROM event_keys
-             WHERE hash BETWEEN ?1 AND ?2 AND seq % 2 = 1 AND text = ?3 AND space = coalesce(?4, space)",
+             WHERE hash BETWEEN ?1 AND ?2 AND seq % 2 = 1 AND text = ?3
+               AND space = coalesce(?4, space)",
             &values![hash | low, hash | high, id, space],
         )
     }

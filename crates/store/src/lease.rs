@@ -36,7 +36,10 @@ pub fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     let holdovers = Value::list(renewal.holdovers.iter().map(|it| it.0));
     take_turn(db)?;
     db.execute(
-        &format!("UPDATE nodes SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4 WHERE epoch = ?2"),
+        &format!(
+            "UPDATE nodes SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4 WHERE \
+                  epoch = ?2"
+        ),
         &[lease_ms.into_value(), epoch.into_value(), renewal.leaving.into_value(), holdovers],
     )?;
     if renewal.may_evict {
@@ -86,9 +89,11 @@ fn free_frozen_write_lock(db: &mut Db) -> Result<()> {
     let sql = format!(
         "WITH holder AS MATERIALIZED (
              SELECT pid FROM pg_locks
-             WHERE locktype = 'advisory' AND classid = {LOCK_FAMILY} AND objid = {WRITE_LOCK} AND granted
+             WHERE locktype = 'advisory' AND classid = {LOCK_FAMILY}
+               AND objid = {WRITE_LOCK} AND granted
          )
-         SELECT pg_terminate_backend(activity.pid) FROM holder, pg_stat_get_activity(holder.pid) activity
+         SELECT pg_terminate_backend(activity.pid)
+         FROM holder, pg_stat_get_activity(holder.pid) activity
          WHERE datid = (SELECT oid FROM pg_database WHERE datname = current_database())
            AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '3 seconds'"
     );

@@ -25,18 +25,13 @@ mod writer;
 
 use std::{path::PathBuf, sync::Arc, thread, time::SystemTime};
 
-use foldhash::HashMap;
 use parking_lot::{RwLock, RwLockReadGuard};
 use surehook_core::{
     attempt::Attempt,
-    event::Event,
-    id::{AttemptId, DeliveryId, EventId, EventSeq, SpaceSeq, WebhookSeq},
     ownership::{Epoch, Lease, Renewal},
-    query::{Cursor, Page, Paging},
     scheduler::{Job, Refill},
     secret::Secret,
     time::Timestamp,
-    webhook::Skip,
 };
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -62,7 +57,6 @@ pub use self::{
 use self::{
     cipher::Cipher,
     head::Head,
-    history::{attempts, deliveries, events},
     readers::Readers,
     sql::{
         Db,
@@ -236,72 +230,6 @@ impl Store {
         let sql = "SELECT seq FROM deliveries WHERE due_at IS NOT NULL AND window_ends_at <= ?1
                    UNION ALL SELECT seq FROM webhooks WHERE closing IS NOT NULL LIMIT 1";
         self.readers.read(|db| Ok(!db.column::<i64>(sql, &values![now()])?.is_empty())).await
-    }
-
-    /// The event of each job whose delivery still exists and has its data.
-    pub async fn payloads(&self, jobs: Vec<Job>) -> Result<HashMap<DeliveryId, Arc<Event>>> {
-        self.payload_reader.read(move |db| events::of_jobs(db, &jobs)).await
-    }
-
-    /// Up to two events with this id, which is enough to tell that it is ambiguous.
-    pub async fn events_with_id(
-        &self,
-        id: EventId,
-        space: Option<SpaceSeq>,
-    ) -> Result<Vec<EventRecord>> {
-        let read = move |db: &mut Db| {
-            let seqs = events::with_id(db, &id, space)?;
-            events::load(db, seqs.iter().take(2).map(|it| it.0).collect())
-        };
-        self.readers.read(read).await
-    }
-
-    pub async fn events(&self, filter: Filter, paging: Paging) -> Result<Page<EventRecord>> {
-        self.readers.read(move |db| events::list(db, &filter, paging)).await
-    }
-
-    /// `None` if the cursor cannot be carried on from without a gap.
-    pub async fn feed(
-        &self,
-        filter: Filter,
-        paging: Paging,
-    ) -> Result<Option<(Vec<EventRecord>, Cursor)>> {
-        self.readers.read(move |db| events::feed(db, &filter, paging)).await
-    }
-
-    /// Returns once any space has an event beyond the cursor.
-    pub async fn event_after(&self, cursor: Cursor) {
-        let _ = self.shared.last_event.subscribe().wait_for(|last| *last > cursor.0).await;
-    }
-
-    /// An event's deliveries, and the recorded reasons for those that it did not get.
-    pub async fn outcomes(
-        &self,
-        event: EventSeq,
-    ) -> Result<(Vec<DeliveryRecord>, Vec<(WebhookSeq, Skip)>)> {
-        // Skips first, since a recover turns them into deliveries.
-        let read = move |db: &mut Db| {
-            let skips = events::skips(db, event)?;
-            Ok((deliveries::of_event(db, event)?, skips))
-        };
-        self.readers.read(read).await
-    }
-
-    pub async fn delivery(&self, id: DeliveryId) -> Result<Option<DeliveryRecord>> {
-        self.readers.read(move |db| deliveries::get(db, &id)).await
-    }
-
-    pub async fn deliveries(&self, filter: Filter, paging: Paging) -> Result<Page<DeliveryRecord>> {
-        self.readers.read(move |db| deliveries::list(db, &filter, paging)).await
-    }
-
-    /// An attempt, and the body that it sent.
-    pub async fn attempt(&self, id: AttemptId) -> Result<Option<(AttemptRecord, Option<String>)>> {
-        self.readers.read(move |db| attempts::get(db, &id)).await
-    }
-
-    pub async fn attempts(&self, filter: Filter, paging: Paging) -> Result<Page<AttemptRecord>> {
-        self.readers.read(move |db| attempts::list(db, &filter, paging)).await
     }
 }
 

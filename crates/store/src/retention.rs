@@ -2,7 +2,7 @@
 //! A reader finds each step's rows, so that the writer spends its time only on deleting.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -11,7 +11,7 @@ use surehook_core::{id::SpaceSeq, summary::Hour, time::Timestamp};
 use crate::{
     Filter, Result, Store, Transaction,
     history::{
-        History, SLICE_BITS,
+        BLOCK_BITS, History, SLICE_BITS,
         search::{Direction, Search},
     },
     now,
@@ -30,13 +30,16 @@ const EXPIRED: &str = "
     SELECT seq, space, (SELECT count(*) FROM deliveries WHERE event = e.seq) FROM events e
     WHERE seq IN rarray(?1) AND created_at + 0 < ?2
       AND NOT EXISTS (
-          SELECT 1 FROM bulk_jobs WHERE ended_at IS NULL AND space + 0 = e.space AND last_event >= e.seq
+          SELECT 1 FROM bulk_jobs 
+          WHERE ended_at IS NULL AND space + 0 = e.space AND last_event >= e.seq
       )
       AND NOT EXISTS (
           SELECT 1 FROM deliveries d WHERE event = e.seq AND (
               coalesce(ended_at, ?2) >= ?2
-              OR EXISTS (SELECT 1 FROM replay_requests WHERE webhook = d.webhook AND delivery = d.seq)
-              OR (SELECT max(seq + 0) FROM attempts WHERE delivery = d.seq) > (SELECT summarised FROM head)
+              OR EXISTS (SELECT 1 FROM replay_requests
+                         WHERE webhook = d.webhook AND delivery = d.seq)
+              OR (SELECT max(seq + 0) FROM attempts WHERE delivery = d.seq)
+                 > (SELECT summarised FROM head)
           )
       )
     ORDER BY seq";
@@ -54,7 +57,8 @@ fn expired(
 fn delete_events(db: &mut Db, events: Vec<i64>) -> Result<()> {
     let events = [Value::List(events)];
     [
-        "DELETE FROM attempts WHERE delivery IN (SELECT seq FROM deliveries WHERE event IN rarray(?1))",
+        "DELETE FROM attempts
+         WHERE delivery IN (SELECT seq FROM deliveries WHERE event IN rarray(?1))",
         "DELETE FROM deliveries WHERE event IN rarray(?1)",
         "DELETE FROM skips WHERE event IN rarray(?1)",
         "DELETE FROM events WHERE seq IN rarray(?1)",
@@ -77,7 +81,7 @@ fn purge_step(tx: &mut Transaction, events: Vec<i64>, cutoff: Timestamp) -> Resu
 }
 
 impl Store {
-    /// Rests as long as the step took, which leaves the writer to publishes half the time.
+    /// Rests twice as long as the step took, which leaves the writer mostly to publishes.
     async fn step(
         &self,
         step: impl FnOnce(&mut Transaction) -> Result<()> + Send + 'static,
@@ -86,7 +90,7 @@ impl Store {
             let started = Instant::now();
             step(tx).map(|()| started.elapsed())
         };
-        tokio::time::sleep(self.change(timed).await?).await;
+        tokio::time::sleep(2 * self.change(timed).await?).await;
         Ok(())
     }
 
@@ -160,13 +164,26 @@ impl Store {
 
         for table in History::ALL.map(History::table) {
             let sql = format!(
-                "SELECT slice FROM slices WHERE history = ?1 AND coalesce(latest, 0) < ?2 AND NOT EXISTS (
-                     SELECT 1 FROM {table} WHERE seq >= slice << {SLICE_BITS} AND seq < (slice + 1) << {SLICE_BITS}
+                "SELECT slice FROM slices
+                 WHERE history = ?1 AND coalesce(latest, 0) < ?2 AND NOT EXISTS (
+                     SELECT 1 FROM {table}
+                     WHERE seq >= slice << {SLICE_BITS} AND seq < (slice + 1) << {SLICE_BITS}
                  )"
             );
             let params = values![table, cutoff(Duration::ZERO)];
             let empty: Vec<i64> = self.duty_reader.read(move |db| db.column(&sql, &params)).await?;
+            let blocks: BTreeSet<_> = empty.iter().map(|slice| slice >> BLOCK_BITS).collect();
             self.delete("slices", &format!("history = '{table}' AND slice"), empty).await?;
+            for block in blocks {
+                let (first, next) = (block << BLOCK_BITS, (block + 1) << BLOCK_BITS);
+                let unused = format!(
+                    "history = '{table}' AND NOT EXISTS (
+                         SELECT 1 FROM slices
+                         WHERE history = '{table}' AND slice >= {first} AND slice < {next}
+                     ) AND block"
+                );
+                self.delete("blocks", &unused, vec![block]).await?;
+            }
         }
         Ok(())
     }
@@ -212,7 +229,8 @@ impl Store {
                 .await?;
             let hours: Vec<_> = hours.into_iter().flat_map(|(first, last)| first..=last).collect();
             let scope = format!(
-                "scope IN (SELECT seq FROM webhooks WHERE space = {0} UNION SELECT {0}) AND hour",
+                "scope IN (SELECT seq FROM webhooks WHERE space = {0} UNION SELECT {0})
+                 AND hour",
                 space.0
             );
             for day in hours.chunks(24) {

@@ -79,7 +79,7 @@ CREATE TABLE events (
     data        BLOB    NOT NULL
 );
 CREATE INDEX events_by_space ON events ((seq >> 10), space);
-CREATE INDEX events_by_name ON events ((seq >> 10), lower(name));
+CREATE INDEX events_by_name ON events ((seq >> 10), lower(name), space);
 CREATE INDEX events_by_object ON events ((seq >> 10), object_id, space) WHERE object_id IS NOT NULL;
 
 -- Why an event got no delivery at a webhook that was subscribed to it.
@@ -196,6 +196,14 @@ CREATE TABLE slices (
     earliest INTEGER,
     latest   INTEGER,
     PRIMARY KEY (history, slice)
+);
+
+-- The spaces that have rows in each block of 64 slices, so that a quiet space's list skips the rest.
+CREATE TABLE blocks (
+    history TEXT    NOT NULL,
+    block   INTEGER NOT NULL,
+    space   INTEGER NOT NULL,
+    PRIMARY KEY (history, block, space)
 );
 
 -- An hour's attempts at a webhook, in a space, or (scope 0) on the whole server. Led by the hour,

@@ -74,6 +74,7 @@ impl Engine {
 }
 
 fn gap() -> Error {
-    let detail = "cursor: events after it have been purged, or it is from another store; start again without one";
+    let detail = "cursor: events after it have been purged, or it is from another store; start \
+                  again without one";
     Error::Gone(detail.into())
 }

@@ -43,7 +43,8 @@ pub struct InSpace {
 impl Engine {
     /// What is wrong with these alert addresses, for the reply that shows them.
     pub(crate) fn warnings(&self, emails: &AlertEmails) -> Vec<&'static str> {
-        let warning = "alert_emails are set, but no alert e-mail is sent until the operator sets SUREHOOK_SMTP_URL";
+        let warning = "alert_emails are set, but no alert e-mail is sent until the operator sets \
+                       SUREHOOK_SMTP_URL";
         (self.mailer.is_none() && !emails.0.is_empty()).then_some(warning).into_iter().collect()
     }
 

@@ -8,7 +8,7 @@ use super::widgets::{label, millis, number, rate, time};
 /// A round number that is at least `largest`, and has a round half.
 fn ceiling(largest: u64) -> u64 {
     let tens = (0..19).map(|power| 10_u64.pow(power));
-    tens.flat_map(|ten| [2, 4, 6, 8, 10].map(|step| step * ten))
+    tens.flat_map(|ten| [2, 4, 6, 8, 10, 12, 16].map(|step| step * ten))
         .find(|top| *top >= largest)
         .unwrap_or(largest)
 }
@@ -27,17 +27,42 @@ fn frame(
         figure.card.chart {
             figcaption {
                 h2 { (title) }
-                span.legend { @for (class, name) in legend { span class=(class) { (name) } } }
-            }
-            div.axis aria-hidden="true" { @for value in [top, top / 2, 0] { span { (number(value)) } } }
-            svg viewBox={ "0 0 " (series.len()) " 100" } preserveAspectRatio="none" role="img" aria-label=(title) {
-                @for y in [0, 50, 100] { line.grid x1="0" x2=(series.len()) y1=(y) y2=(y) {} }
-                (plot)
-                @for (x, point) in series.iter().enumerate() {
-                    rect.hover x=(x) y="0" width="1" height="100" data-time=(point.start) data-tip=(tip(&point.figures)) {}
+                span.legend {
+                    @for (class, name) in legend {
+                        span class=(class) { (name) }
+                    }
                 }
             }
-            div.ticks aria-hidden="true" { @for point in ticks.iter().filter_map(|x| series.get(*x)) { span data-brief { (time(point.start)) } } }
+            div.axis aria-hidden="true" {
+                @for value in [top, top / 2, 0] {
+                    span { (number(value)) }
+                }
+            }
+            svg viewBox={ "0 0 " (series.len()) " 100" }
+                preserveAspectRatio="none"
+                role="img"
+                aria-label=(title)
+            {
+                @for y in [0, 50, 100] {
+                    line.grid x1="0" x2=(series.len()) y1=(y) y2=(y) {}
+                }
+                (plot)
+                @for (x, point) in series.iter().enumerate() {
+                    rect
+                        .hover
+                        x=(x)
+                        y="0"
+                        width="1"
+                        height="100"
+                        data-time=(point.start)
+                        data-tip=(tip(&point.figures)) {}
+                }
+            }
+            div.ticks aria-hidden="true" {
+                @for point in ticks.iter().filter_map(|x| series.get(*x)) {
+                    span data-brief { (time(point.start)) }
+                }
+            }
         }
     }
 }
@@ -47,11 +72,18 @@ pub fn attempts(series: &[Point]) -> Markup {
     // A single failure among thousands must still show.
     let height =
         |count: u64| if count == 0 { 0.0 } else { (count as f32 * 100.0 / top as f32).max(1.5) };
-    let plot = html! { @for (x, Point { figures, .. }) in series.iter().enumerate().filter(|(_, it)| it.figures.total > 0) {
-        @for (class, count) in [("success", figures.total), ("failed", figures.failed)] {
-            rect class=(class) x=(x as f32 + 0.14) width="0.72" y=(100.0 - height(count)) height=(height(count)) {}
+    let plot = html! {
+        @for (x, Point { figures, .. }) in series.iter().enumerate().filter(|(_, it)| it.figures.total > 0) {
+            @for (class, count) in [("success", figures.total), ("failed", figures.failed)] {
+                rect
+                    class=(class)
+                    x=(x as f32 + 0.14)
+                    width="0.72"
+                    y=(100.0 - height(count))
+                    height=(height(count)) {}
+            }
         }
-    } };
+    };
     let tip = |it: &Figures| {
         format!(
             "{} succeeded\n{} failed\nSuccess rate {}",
@@ -62,7 +94,7 @@ pub fn attempts(series: &[Point]) -> Markup {
     };
     frame(
         "Attempts",
-        &[("success", "Succeeded (top)"), ("failed", "Failed (bottom)")],
+        &[("success", "Succeeded, above"), ("failed", "Failed, below")],
         series,
         top,
         tip,
@@ -85,9 +117,15 @@ pub fn latency(series: &[Point]) -> Markup {
                 (None, _) => {}
             }
         }
-        html! { path class=(class) d=(path) {} }
+        html! {
+            path class=(class) d=(path) {}
+        }
     };
-    let plot = html! { (line("p99", |it| it.p99_duration_ms)) (line("p95", |it| it.p95_duration_ms)) (line("p50", |it| it.p50_duration_ms)) };
+    let plot = html! {
+        (line("p99", |it| it.p99_duration_ms))
+        (line("p95", |it| it.p95_duration_ms))
+        (line("p50", |it| it.p50_duration_ms))
+    };
     let tip = |it: &Figures| {
         format!(
             "P50 {}\nP95 {}\nP99 {}",

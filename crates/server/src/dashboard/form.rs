@@ -25,7 +25,10 @@ pub fn post(visit: &Visit, target: &str, content: Markup) -> Markup {
     html! {
         form method="post" action=(target) {
             input type="hidden" name="csrf" value=(visit.csrf_token());
-            input type="hidden" name="back" value=(visit.query.clone().without(&["done"]).link(&visit.path));
+            input
+                type="hidden"
+                name="back"
+                value=(visit.query.clone().without(&["done"]).link(&visit.path));
             (content)
         }
     }
@@ -34,7 +37,13 @@ pub fn post(visit: &Visit, target: &str, content: Markup) -> Markup {
 /// A form that is one button. A `danger` asks first.
 pub fn action(visit: &Visit, target: &str, label: &str, class: &str) -> Markup {
     let question = class.contains("danger").then(|| format!("{label}? This cannot be undone."));
-    post(visit, target, html! { button class=(class) data-confirm=[question] { (label) } })
+    post(
+        visit,
+        target,
+        html! {
+            button class=(class) data-confirm=[question] { (label) }
+        },
+    )
 }
 
 pub struct Fields<'a> {
@@ -54,7 +63,11 @@ impl Fields<'_> {
     pub fn other_error(&self, names: &[&str]) -> Markup {
         let problem =
             self.problem.filter(|_| names.iter().all(|name| self.error_at(name).is_none()));
-        html! { @if let Some(problem) = problem { p.notice.bad role="alert" { (sentence(&problem.detail)) } } }
+        html! {
+            @if let Some(problem) = problem {
+                p.notice.bad role="alert" { (sentence(&problem.detail)) }
+            }
+        }
     }
 
     fn frame(
@@ -69,25 +82,45 @@ impl Fields<'_> {
             div.field {
                 label for=(name) { (label) }
                 (control(error.is_some(), &note))
-                @if let Some(error) = error { small.error id=(note) role="alert" { (error) } } @else { small id=(note) { (help) } }
+                @if let Some(error) = error {
+                    small.error id=(note) role="alert" { (error) }
+                } @else {
+                    small id=(note) { (help) }
+                }
             }
         }
     }
 
     pub fn text(&self, name: &str, label: &str, example: &str, help: &str) -> Markup {
-        self.frame(name, label, help, |is_wrong, note| html! {
-            input id=(name) name=(name) value=[self.values.get(name)] placeholder=(example) autocomplete="off"
-                spellcheck="false" aria-invalid=(is_wrong) aria-describedby=(note) autofocus[is_wrong];
+        self.frame(name, label, help, |is_wrong, note| {
+            html! {
+                input
+                    id=(name)
+                    name=(name)
+                    value=[self.values.get(name)]
+                    placeholder=(example)
+                    autocomplete="off"
+                    spellcheck="false"
+                    aria-invalid=(is_wrong)
+                    aria-describedby=(note)
+                    autofocus[is_wrong];
+            }
         })
     }
 
     pub fn lines(&self, name: &str, label: &str, example: &str, help: &str) -> Markup {
         self.frame(name, label, help, |is_wrong, note| {
             html! {
-                textarea id=(name) name=(name) rows="3" placeholder=(example) spellcheck="false"
-                    aria-invalid=(is_wrong) aria-describedby=(note) autofocus[is_wrong] {
-                    (self.values.get(name).unwrap_or_default())
-                }
+                textarea
+                    id=(name)
+                    name=(name)
+                    rows="3"
+                    placeholder=(example)
+                    spellcheck="false"
+                    aria-invalid=(is_wrong)
+                    aria-describedby=(note)
+                    autofocus[is_wrong]
+                { (self.values.get(name).unwrap_or_default()) }
             }
         })
     }
@@ -104,7 +137,9 @@ impl Fields<'_> {
         let chosen = self.values.get(name).unwrap_or_default();
         self.frame(name, label, help, |is_wrong, note| html! {
             select id=(name) name=(name) aria-invalid=(is_wrong) aria-describedby=(note) {
-                @for (value, label) in &options { option value=(value) selected[value.eq_ignore_ascii_case(chosen)] { (label) } }
+                @for (value, label) in &options {
+                    option value=(value) selected[value.eq_ignore_ascii_case(chosen)] { (label) }
+                }
             }
         })
     }

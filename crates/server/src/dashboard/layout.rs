@@ -15,7 +15,8 @@ use super::{
 use crate::problem::Problem;
 
 /// What a redirect can say was done, by its `done` parameter.
-const NEWS: [(&str, &str); 6] = [
+const NEWS: [(&str, &str); 7] = [
+    ("rotated", "Rotated. Give the new key to the receiver."),
     ("saved", "Saved."),
     ("deleted", "Deleted."),
     ("resent", "Sending it again now."),
@@ -44,7 +45,12 @@ fn document(site: &Site, title: &str, body: Markup) -> Response {
 }
 
 fn brand(site: &Site) -> Markup {
-    html! { a.brand href="./" { img src="./assets/logo" alt=""; (site.brand.name) } }
+    html! {
+        a.brand href="./" {
+            img src="./assets/logo" alt="";
+            (site.brand.name)
+        }
+    }
 }
 
 /// A page with no navigation.
@@ -52,13 +58,23 @@ pub fn plain(site: &Site, title: &str, content: Markup) -> Response {
     document(
         site,
         title,
-        html! { main.plain { (brand(site)) section.card { h1 { (title) } (content) } } },
+        html! {
+            main.plain {
+                (brand(site))
+                section.card {
+                    h1 { (title) }
+                    (content)
+                }
+            }
+        },
     )
 }
 
 pub fn failure(site: &Site, problem: &Problem) -> Response {
-    let content =
-        html! { p { (sentence(&problem.detail)) } a.button href="./" { "Back to the overview" } };
+    let content = html! {
+        p { (sentence(&problem.detail)) }
+        a.button href="./" { "Back to the overview" }
+    };
     refused(problem, plain(site, problem.title, content))
 }
 
@@ -71,18 +87,29 @@ pub fn page(visit: &Visit, title: &str, actions: Markup, content: Markup) -> Res
     let section = visit.path.split('/').next().unwrap_or_default();
     let item = |path: &str, label: &str| {
         html! {
-            a href=(visit.scope().link(path)) aria-current=[(path == section).then_some("page")] { (label) }
+            a href=(visit.scope().link(path)) aria-current=[(path == section).then_some("page")] {
+                (label)
+            }
         }
     };
     let news = NEWS.iter().find(|(name, _)| visit.query.get("done") == Some(name));
     let body = html! {
-        a.skip href={ (visit.here()) "#main" } { "Skip to the content" }
+        a.skip href={ (visit.here()) "#main" } data-page=(visit.here()) { "Skip to the content" }
         header.side {
             (brand(visit))
             @if let Some(space) = &visit.own_space {
-                p.scope { small { "Space" } (space) }
+                p.scope {
+                    small { "Space" }
+                    (space)
+                }
             } @else if let Some(space) = visit.query.get("space") {
-                p.scope { small { "Space · " a href=(Params::default().link(section)) { "show all" } } (space) }
+                p.scope {
+                    small {
+                        "Space · "
+                        a href=(Params::default().link(section)) { "show all" }
+                    }
+                    (space)
+                }
             }
             nav aria-label="Pages" {
                 (item("", "Overview"))
@@ -98,13 +125,21 @@ pub fn page(visit: &Visit, title: &str, actions: Markup, content: Markup) -> Res
                 }
             }
             footer {
-                small { @if let Some(name) = visit.caller.name() { (name) " · " } (visit.caller.role()) }
+                small {
+                    @if let Some(name) = visit.caller.name() { (name) " · " }
+                    (visit.caller.role())
+                }
                 (action(visit, "./logout", "Sign out", "quiet"))
             }
         }
         main #main {
-            div.heading { h1 { (title) } div.actions { (actions) } }
-            @if let Some((_, text)) = news { p.notice.good role="status" { (text) } }
+            div.heading {
+                h1 { (title) }
+                div.actions { (actions) }
+            }
+            @if let Some((_, text)) = news {
+                p.notice.good role="status" { (text) }
+            }
             (content)
         }
     };

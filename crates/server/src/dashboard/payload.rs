@@ -62,7 +62,10 @@ pub fn json(json: &str) -> Markup {
     html! {
         pre.payload tabindex="0" {
             @for (space, class, token) in laid_out(shown) {
-                (space) @if class.is_empty() { (token) } @else { span class=(class) { (token) } }
+                (space)
+                @if class.is_empty() { (token) } @else {
+                    span class=(class) { (token) }
+                }
             }
             @if shown.len() < json.len() { "\n… and " (json.len() - shown.len()) " more bytes" }
         }
@@ -89,7 +92,10 @@ pub fn request(attempt: &AttemptView) -> Markup {
         @if let Some(payload) = attempt.payload.as_ref().map(|it| it.as_str()) {
             div.heading {
                 h3 { "Payload" }
-                div.actions { (copy_button("Copy", payload)) (copy_button("Copy as curl", &curl(attempt, payload))) }
+                div.actions {
+                    (copy_button("Copy", payload))
+                    (copy_button("Copy as curl", &curl(attempt, payload)))
+                }
             }
             (json(payload))
         } @else {
@@ -97,7 +103,12 @@ pub fn request(attempt: &AttemptView) -> Markup {
         }
         @for (title, headers) in headers {
             @if let Some(headers) = headers.as_ref().filter(|it| !it.is_empty()) {
-                details { summary { (title) } pre { @for (name, value) in headers { (name) ": " (value) "\n" } } }
+                details {
+                    summary { (title) }
+                    pre {
+                        @for (name, value) in headers { (name) ": " (value) "\n" }
+                    }
+                }
             }
         }
     }

@@ -52,7 +52,7 @@ impl Params {
         )
     }
 
-    fn encode(&self) -> String {
+    pub fn encode(&self) -> String {
         form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish()
     }
 
@@ -141,6 +141,11 @@ impl std::ops::Deref for Visit {
 impl Visit {
     pub fn may_manage(&self) -> bool {
         self.caller.may(Permission::Manage)
+    }
+
+    /// The same visit, as if to the page that a form's answer shows.
+    pub fn showing(&self, path: &str) -> Self {
+        Self { site: Site { path: path.into(), ..self.site.clone() }, ..self.clone() }
     }
 
     /// The id in the path.

@@ -4,8 +4,14 @@ use std::{fmt::Display, time::Duration};
 
 use maud::{Markup, html};
 use surehook_core::{
-    delivery::DeliveryState, diagnosis::ErrorLabel, findings::Finding, health::HealthState,
-    id::WebhookId, query::Cursor, time::Timestamp, webhook::WebhookStatus,
+    delivery::DeliveryState,
+    diagnosis::ErrorLabel,
+    findings::Finding,
+    health::HealthState,
+    id::{SpaceId, WebhookId},
+    query::Cursor,
+    time::Timestamp,
+    webhook::WebhookStatus,
 };
 use surehook_engine::{Figures, WebhookView};
 
@@ -30,7 +36,12 @@ pub fn badge(tone: Tone, text: impl Display) -> Markup {
         Tone::Waiting => ("warn", "↻"),
         Tone::Idle => ("idle", "○"),
     };
-    html! { span.badge.(class) { span aria-hidden="true" { (sign) } (text.to_string()) } }
+    html! {
+        span.badge.(class) {
+            span aria-hidden="true" { (sign) }
+            (text.to_string())
+        }
+    }
 }
 
 pub fn state(state: DeliveryState) -> Markup {
@@ -76,7 +87,11 @@ pub fn or_none(value: Option<impl Display>) -> String {
 
 /// The script shows it in the viewer's zone.
 pub fn time(time: impl Into<Option<Timestamp>>) -> Markup {
-    html! { @if let Some(time) = time.into() { time datetime=(time) { (time.readable()) } } @else { (NONE) } }
+    html! {
+        @if let Some(time) = time.into() {
+            time datetime=(time) { (time.readable()) }
+        } @else { (NONE) }
+    }
 }
 
 pub fn number(number: u64) -> String {
@@ -102,22 +117,49 @@ pub fn age(age: Duration) -> String {
 }
 
 pub fn tile(name: &str, value: impl Display, note: &str) -> Markup {
-    html! { div.card.tile { small { (name) } strong { (value.to_string()) } small { (note) } } }
+    html! {
+        div.card.tile {
+            small { (name) }
+            strong { (value.to_string()) }
+            small { (note) }
+        }
+    }
 }
 
 pub fn empty(title: &str, next: Markup) -> Markup {
-    html! { div.card.empty { h2 { (title) } (next) } }
+    html! {
+        div.card.empty {
+            h2 { (title) }
+            (next)
+        }
+    }
 }
 
 /// A table whose rows become cards on a phone. The first cell of a row links to its detail.
 pub fn table(columns: &[&str], rows: impl IntoIterator<Item = (bool, Vec<Markup>)>) -> Markup {
     html! {
-        div.card.scroll { table {
-            thead { tr { @for column in columns { th scope="col" { (column) } } } }
-            tbody { @for (is_open, cells) in rows {
-                tr.open[is_open] { @for (column, cell) in columns.iter().zip(cells) { td data-column=(column) { div { (cell) } } } }
-            } }
-        } }
+        div.card.scroll {
+            table {
+                thead {
+                    tr {
+                        @for column in columns {
+                            th scope="col" { (column) }
+                        }
+                    }
+                }
+                tbody {
+                    @for (is_open, cells) in rows {
+                        tr.open[is_open] {
+                            @for (column, cell) in columns.iter().zip(cells) {
+                                td data-column=(column) {
+                                    div { (cell) }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -125,39 +167,76 @@ pub fn pager(visit: &Visit, next: Option<Cursor>) -> Markup {
     let first = visit.query.clone().without(&["cursor", "open", "done"]);
     html! {
         nav.actions.pager aria-label="More rows" {
-            @if visit.query.get("cursor").is_some() { a.button href=(first.link(&visit.path)) { "Newest" } }
-            @if let Some(cursor) = next { a.button href=(first.with("cursor", cursor).link(&visit.path)) { "Older" } }
+            @if visit.query.get("cursor").is_some() {
+                a.button href=(first.link(&visit.path)) { "Newest" }
+            }
+            @if let Some(cursor) = next {
+                a.button href=(first.with("cursor", cursor).link(&visit.path)) { "Older" }
+            }
         }
     }
 }
 
 pub fn facts(facts: impl IntoIterator<Item = (&'static str, Markup)>) -> Markup {
-    html! { dl { @for (name, value) in facts { dt { (name) } dd { (value) } } } }
+    html! {
+        dl {
+            @for (name, value) in facts {
+                dt { (name) }
+                dd { (value) }
+            }
+        }
+    }
 }
 
 pub fn copy_button(label: &str, text: &str) -> Markup {
-    html! { button.small type="button" data-copy=(text) { (label) } }
+    html! {
+        button.small type="button" data-copy=(text) { (label) }
+    }
 }
 
 pub fn findings(visit: &Visit, findings: &[Finding]) -> Markup {
-    html! { @for finding in findings {
-        div.notice.warn {
-            strong { (finding.detail) } " " (finding.advice)
-            @if let Some(id) = &finding.webhook { " " (webhook_link(visit, id)) }
+    html! {
+        @for finding in findings {
+            div.notice.warn {
+                strong { (finding.detail) }
+                " "
+                (finding.advice)
+                @if let Some(id) = &finding.webhook { " " (webhook_link(visit, id)) }
+            }
         }
-    } }
+    }
 }
 
 pub fn webhook_name(webhook: &WebhookView) -> String {
-    webhook.name.as_ref().map_or(webhook.url.authority(), |name| name.as_str()).into()
+    let place =
+        || [webhook.url.authority(), webhook.url.url().path().trim_end_matches('/')].concat();
+    webhook.name.as_ref().map_or_else(place, ToString::to_string)
+}
+
+/// Whether the visitor could have something sent again to this webhook.
+pub fn can_send_to(visit: &Visit, id: &WebhookId) -> bool {
+    let webhook = visit.engine.masked_webhook(&visit.caller, id);
+    visit.may_manage() && webhook.is_ok_and(|it| it.status != WebhookStatus::Disabled)
+}
+
+/// With its space, where the page covers several.
+pub fn webhook_cell(visit: &Visit, id: &WebhookId, space: &SpaceId) -> Markup {
+    html! {
+        (webhook_link(visit, id))
+        @if visit.shows_several_spaces() { small { (space) } }
+    }
 }
 
 /// One that has been deleted shows as its id.
 pub fn webhook_link(visit: &Visit, id: &WebhookId) -> Markup {
     match visit.engine.masked_webhook(&visit.caller, id) {
         Ok(webhook) => {
-            html! { a href=(visit.scope().link(&format!("webhooks/{id}"))) { (webhook_name(&webhook)) } }
+            html! {
+                a href=(visit.scope().link(&format!("webhooks/{id}"))) { (webhook_name(&webhook)) }
+            }
         }
-        Err(_) => html! { (id) },
+        Err(_) => html! {
+            (id)
+        },
     }
 }

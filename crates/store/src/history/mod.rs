@@ -5,9 +5,10 @@
 pub mod attempts;
 pub mod deliveries;
 pub mod events;
+mod reads;
 pub mod search;
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use surehook_core::{
     attempt::AttemptStatus,
@@ -24,11 +25,13 @@ use uuid::Uuid;
 use crate::{
     Result,
     head::Head,
-    sql::{Db, values},
+    sql::{Column, Db, Value, values},
 };
 
 /// Matches the `seq >> 10` of the schema's indexes.
 pub const SLICE_BITS: u32 = 10;
+
+pub const BLOCK_BITS: u32 = 6;
 
 /// What a list is narrowed to. Each list uses the fields that apply to it.
 #[derive(Clone, Debug, Default)]
@@ -105,19 +108,35 @@ impl History {
         Ok(self.slices(db, 0..i64::MAX, from, None)?[0] << SLICE_BITS)
     }
 
-    /// Notes the times spanned by each slice that the rows up to `last` have left behind.
+    /// Notes the times and spaces in each slice that the rows up to `last` have left behind.
     pub fn close_slices(self, db: &mut Db, previous_last: i64, last: i64) -> Result<()> {
         let (table, time) = (self.table(), self.time_column());
         for slice in previous_last >> SLICE_BITS..last >> SLICE_BITS {
-            let sql = format!(
-                "INSERT INTO slices (history, slice, earliest, latest)
-                 SELECT ?1, ?2, min({time}), max({time}) FROM {table} WHERE seq >= ?3 AND seq < ?4"
+            let rows = format!("FROM {table} WHERE seq >= ?3 AND seq < ?4");
+            let params = values![table, slice, slice << SLICE_BITS, (slice + 1) << SLICE_BITS];
+            let times =
+                format!("INSERT INTO slices SELECT ?1, ?2, min({time}), max({time}) {rows}");
+            let spaces = format!(
+                "INSERT INTO blocks SELECT DISTINCT ?1, ?2 >> {BLOCK_BITS}, space {rows}
+                 ON CONFLICT DO NOTHING"
             );
-            db.execute(
-                &sql,
-                &values![table, slice, slice << SLICE_BITS, (slice + 1) << SLICE_BITS],
-            )?;
+            [times, spaces].iter().try_for_each(|sql| db.execute(sql, &params))?;
         }
+        Ok(())
+    }
+
+    /// Drops the slices whose block has nothing of `space`. The last may not be closed, and stays.
+    pub fn keep_slices_of(self, db: &mut Db, space: SpaceSeq, slices: &mut Vec<i64>) -> Result<()> {
+        let (last, all) = (slices.last().copied(), slices.iter().map(|slice| slice >> BLOCK_BITS));
+        let sql =
+            "SELECT block FROM blocks WHERE history = ?1 AND space = ?2 AND block IN rarray(?3)";
+        let params = [
+            self.table().into_value(),
+            space.into_value(),
+            Value::list(all.collect::<BTreeSet<_>>()),
+        ];
+        let blocks = BTreeSet::from_iter(db.column::<i64>(sql, &params)?);
+        slices.retain(|slice| Some(*slice) == last || blocks.contains(&(slice >> BLOCK_BITS)));
         Ok(())
     }
 }

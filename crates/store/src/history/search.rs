@@ -23,6 +23,7 @@ pub enum Direction {
 pub struct Search<'a> {
     history: History,
     filter: &'a Filter,
+    space: Option<SpaceSeq>,
     conditions: String,
     params: Vec<Value<'a>>,
     /// A condition already leads to few rows, through an index that has no slices.
@@ -34,8 +35,15 @@ impl<'a> Search<'a> {
     /// Applies what all histories share: space, webhook, label and time.
     pub fn new(db: &mut Db, history: History, filter: &'a Filter) -> Result<Self> {
         let (conditions, params) = Default::default();
-        let mut search =
-            Self { history, filter, conditions, params, is_narrow: false, is_empty: false };
+        let mut search = Self {
+            history,
+            filter,
+            space: None,
+            conditions,
+            params,
+            is_narrow: false,
+            is_empty: false,
+        };
         let mut space = filter.space;
         if let Some(id) = &filter.webhook {
             // Ids can be used again, and a deleted webhook's log stays under its id.
@@ -48,6 +56,7 @@ impl<'a> Search<'a> {
             search.is_empty = found.is_empty();
             search.push("webhook IN rarray(?)", Value::list(found.iter().map(|(seq, _)| *seq)));
         }
+        search.space = space;
         search.and("space = ?", space);
         search.and("error_label = ?", filter.error_label);
         if filter.error_label.is_some_and(|label| label != ErrorLabel::Ok) {
@@ -159,6 +168,9 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let mut slices = self.history.slices(db, range, self.filter.from, self.filter.to)?;
+        self.space
+            .iter()
+            .try_for_each(|space| self.history.keep_slices_of(db, *space, &mut slices))?;
         if direction == Direction::NewestFirst {
             slices.reverse();
         }

@@ -90,7 +90,12 @@ impl<'a> Row<'a> {
 }
 
 macro_rules! columns {
-    ($variant:ident, $cell:ident, |$this:ident| $store:expr, |$raw:ident| $load:expr, $($stored:ty => $loaded:ty),+) => {$(
+    (
+        $variant:ident, $cell:ident,
+        |$this:ident| $store:expr,
+        |$raw:ident| $load:expr,
+        $($stored:ty => $loaded:ty),+
+    ) => {$(
         impl<'a> Column<'a> for $stored {
             fn value(this: Option<Self>) -> Value<'a> {
                 Value::$variant(this.map(|$this| $store))
@@ -107,7 +112,12 @@ macro_rules! columns {
 
 macro_rules! numbers {
     ($($name:ty),+) => {
-        columns!(Int, int, |it| it as i64, |raw| (raw as i128).try_into().map_err(Error::fault), $($name => $name),+);
+        columns!(
+            Int, int,
+            |it| it as i64,
+            |raw| (raw as i128).try_into().map_err(Error::fault),
+            $($name => $name),+
+        );
     };
 }
 
@@ -117,13 +127,23 @@ macro_rules! wrapped_numbers {
 
 macro_rules! words {
     ($($name:ty),+) => {
-        columns!(Text, text, |it| it.as_str(), |raw| raw.parse().map_err(Error::fault), $($name => $name),+);
+        columns!(
+            Text, text,
+            |it| it.as_str(),
+            |raw| raw.parse().map_err(Error::fault),
+            $($name => $name),+
+        );
     };
 }
 
 macro_rules! texts {
     ($($name:ty),+) => {
-        columns!(Text, text, |it| it.as_str(), |raw| raw.parse().map_err(Error::fault), $(&'a $name => $name),+);
+        columns!(
+            Text, text,
+            |it| it.as_str(),
+            |raw| raw.parse().map_err(Error::fault),
+            $(&'a $name => $name),+
+        );
     };
 }
 

@@ -108,7 +108,8 @@ impl Writer {
             self.position.needs_backlogs = false;
         } else if !unseen.is_empty() {
             let clause = format!(
-                "seq IN rarray(?1) AND space * {SCATTER} % {SLOTS} IN rarray(?2) AND state = ?3 ORDER BY seq"
+                "seq IN rarray(?1) AND space * {SCATTER} % {SLOTS} IN rarray(?2) AND state = ?3 \
+                 ORDER BY seq"
             );
             let params = [
                 Value::list(unseen.iter().cloned().flatten()),

@@ -80,7 +80,8 @@ pub struct Settings {
     #[arg(long, env = "SUREHOOK_EGRESS_IPS", value_name = "IP,...")]
     pub egress_ips: Vec<List<Line>>,
 
-    /// Where to send alert e-mail: smtps://user:pass@host, smtp://host (STARTTLS) or smtp://host?tls=none
+    /// Where to send alert e-mail: smtps://user:pass@host, smtp://host (STARTTLS) or
+    /// smtp://host?tls=none
     #[arg(long, env = "SUREHOOK_SMTP_URL", value_name = "URL", hide_env_values = true)]
     pub smtp_url: Option<Secret>,
 
@@ -109,7 +110,8 @@ pub struct Settings {
     pub portal_logo: Option<PathBuf>,
 
     /// The dashboard's accent colour
-    #[arg(long, env = "SUREHOOK_PORTAL_COLOR", value_name = "#RRGGBB", default_value = "#4f46e5", value_parser = colour)]
+    #[arg(long, env = "SUREHOOK_PORTAL_COLOR", value_name = "#RRGGBB", default_value = "#4f46e5")]
+    #[arg(value_parser = colour)]
     pub portal_color: u32,
 
     /// The origins that may show the portal in a frame

@@ -80,7 +80,8 @@ async fn clients_that_hang_up_mid_publish_leave_each_event_whole_or_absent() {
     server.add_webhook(&receiver.url, json!({})).await;
     let body = json!({"name": "a", "data": 1}).to_string();
     let request = format!(
-        "POST /api/v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Length: {}\r\n\r\n{body}",
+        "POST /api/v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer \
+         {ADMIN_KEY}\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()
     );
     for cut in (0..60).map(|round| round % 3) {

@@ -47,7 +47,7 @@ async fn a_customer_finds_why_a_payment_never_arrived_corrects_the_url_and_resen
         Receiver::new(|request| Answer::status(if request.path == "/hook" { 200 } else { 404 }))
             .await;
     let fields = json!({"name": "Orders", "max_retries": 0, "headers": {"X-Key": "kept-secret"}});
-    server.add_webhook(&format!("{}s", receiver.url), fields).await;
+    let (_, path) = server.add_webhook(&format!("{}s", receiver.url), fields).await;
     server.add_webhook(&receiver.url, json!({"name": "Refunds", "events": ["refund.*"]})).await;
     let data = r#"{"z":1.10,"a":9007199254740993}"#;
     server
@@ -108,8 +108,10 @@ async fn a_customer_finds_why_a_payment_never_arrived_corrects_the_url_and_resen
     browser.press("Orders").await;
     browser.press("Edit").await;
     browser.fill("URL", &receiver.url).await;
+    server.patch(&path, json!({"timeout": "9s"})).await.expect(200);
     browser.press("Save").await;
     browser.sees("Saved.").await;
+    browser.sees("9s timeout").await;
     browser.press("Delivery history").await;
     browser.press("Resend").await;
     browser.sees("Sending it again").await;
@@ -198,7 +200,8 @@ async fn a_branded_portal_works_in_a_frame_from_a_listed_origin() {
         .set("PORTAL_FRAME_ORIGINS", &origin);
     let server = setup.start().await;
     let page = format!(
-        "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<iframe width=1200 height=900 src='{}'></iframe>",
+        "HTTP/1.0 200 OK\r\nContent-Type: text/html\r\n\r\n<iframe width=1200 height=900 \
+         src='{}'></iframe>",
         link(&server, "default", json!({})).await
     );
     tokio::spawn(async move {

@@ -105,3 +105,15 @@ async fn a_page_of_large_events_ends_early_and_loses_none() {
     assert_eq!(server.get("events").await.expect(200)["items"].as_array().unwrap().len(), 9);
     assert_eq!(server.list("events").await.len(), 10);
 }
+
+#[tokio::test]
+async fn a_quiet_spaces_events_are_found_however_much_has_come_between() {
+    let server = Server::start().await;
+    server.add_space("quiet").await;
+    let mut events = Vec::new();
+    for others in [140_000, 2000, 0] {
+        events.push(server.publish(json!({"space": "quiet"})).await);
+        server.publish_many(others, |_| json!({"space": "default"})).await;
+    }
+    assert_eq!(each(&server.list("events?space=quiet").await, "id"), json!(events));
+}

@@ -68,7 +68,8 @@ async fn ways_in(server: &Server, receiver: &Receiver) -> (Vec<String>, Vec<Stri
     let lists = ["", "webhooks", "deliveries", "history", "history.csv", "statistics"]
         .map(|page| format!("{page}?space=theirs"));
     let pages = format!(
-        "webhooks/w statistics?webhook=w deliveries?open={delivery} history?open={attempt} replays/{job}"
+        "webhooks/w statistics?webhook=w deliveries?open={delivery} history?open={attempt} \
+         replays/{job}"
     );
     let forms = format!(
         "new-webhook webhooks/w/edit webhooks/w/pause webhooks/w/resume webhooks/w/test webhooks/w/secret \
@@ -219,12 +220,14 @@ async fn the_verification_code_on_a_webhooks_page_works_in_every_language() {
             (
                 "Node.js",
                 ["node", "-e"],
-                "const [b, h, k] = JSON.parse(process.env.CASE); console.log(+verify(Buffer.from(b), h, k));",
+                "const [b, h, k] = JSON.parse(process.env.CASE); \
+                 console.log(+verify(Buffer.from(b), h, k));",
             ),
             (
                 "Python",
                 ["python3", "-c"],
-                "import json, os\nb, h, k = json.loads(os.environ['CASE'])\nprint(+verify(b.encode(), h, k))",
+                "import json, os\nb, h, k = \
+                 json.loads(os.environ['CASE'])\nprint(+verify(b.encode(), h, k))",
             ),
             ("PHP", ["php", "-r"], "echo (int) verify(...json_decode(getenv('CASE'), true));"),
         ] {

@@ -41,7 +41,7 @@ async fn what_has_ended_is_purged_and_what_is_open_keeps_its_payload() {
     let last = receiver.received(3003).await.pop().unwrap();
     assert_eq!((last.id(), &last.json()["data"]), (&*held, &json!("kept")));
     until_rows(&server, &["events"], 0).await;
-    until_rows(&server, &["slices"], 0).await;
+    until_rows(&server, &["slices", "blocks"], 0).await;
 }
 
 #[tokio::test]

@@ -108,7 +108,12 @@ async fn masked_values_sent_back_from_a_list_keep_their_secrets() {
     let patched =
         server.patch(&path, json!({"url": listed["url"], "headers": listed["headers"]})).await;
     assert_has(&patched.expect(200), json!({"url": url, "headers": headers}));
-    for url in ["https://shop.test/new?token=***", "https://***@shop.test/new"] {
+    let moved =
+        server.patch(&path, json!({"url": "https://u:***@shop.test/new?v=2&token=***"})).await;
+    assert_eq!(moved.expect(200)["url"], "https://u:hunter2@shop.test/new?v=2&token=abc");
+    for url in
+        ["https://other.test/?token=***", "https://***@other.test/", "https://shop.test/?key=***"]
+    {
         server.patch(&path, json!({"url": url})).await.expect_problem(422, "mask");
     }
 }

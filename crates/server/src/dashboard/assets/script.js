@@ -39,7 +39,12 @@ for (const region of document.querySelectorAll("[data-live]"))
 function isInUse(region) {
   const selection = getSelection();
   const isSelected = selection?.isCollapsed === false && selection.containsNode(region, true);
-  return isSelected || region.querySelector("details[open], button:focus, form:hover") !== null;
+  return isSelected || region.querySelector("details[open], :active") !== null;
+}
+
+/** @param {Element} region */
+function controlsOf(region) {
+  return [...region.querySelectorAll("a"), ...region.querySelectorAll("button")];
 }
 
 /** @param {boolean} wasAskedFor */
@@ -53,13 +58,18 @@ async function refresh(wasAskedFor) {
     const region = document.getElementById(fresh.id);
     const html = fresh.innerHTML;
     if (!region || sent.get(fresh.id) === html || (!wasAskedFor && isInUse(region))) continue;
-    const focused = region.contains(document.activeElement) && document.activeElement?.id;
+    const focused = controlsOf(region).indexOf(
+      /** @type {HTMLButtonElement} */ (document.activeElement),
+    );
+    const focusedId = focused >= 0 && document.activeElement?.id;
     const scrolled = region.querySelector(".scroll")?.scrollLeft ?? 0;
     sent.set(fresh.id, html);
     showLocalTimes(fresh);
     region.replaceChildren(...fresh.childNodes);
     region.querySelector(".scroll")?.scrollTo(scrolled, 0);
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    (focusedId ? document.getElementById(focusedId) : controlsOf(region)[focused])?.focus({
+      preventScroll: true,
+    });
   }
 }
 
@@ -145,6 +155,10 @@ for (const form of document.querySelectorAll("form[role=search]")) {
     for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
   });
 }
+
+// After a form's answer, a reload must not send the form again.
+const page = document.querySelector("[data-page]")?.getAttribute("data-page");
+if (page) history.replaceState(null, "", page);
 
 showLocalTimes(document);
 if (sent.size > 0) keepFresh();

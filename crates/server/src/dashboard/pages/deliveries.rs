@@ -7,7 +7,9 @@ use surehook_core::{
     query::Paging,
     webhook::Skip,
 };
-use surehook_engine::{AttemptQuery, DeliveryQuery, DeliveryView, EventQuery, InSpace, Resend};
+use surehook_engine::{
+    AttemptQuery, DeliveryQuery, DeliveryView, Error, EventQuery, InSpace, Resend,
+};
 
 use super::{Page, back, filters, timeline};
 use crate::{
@@ -26,10 +28,11 @@ pub async fn list(visit: &Visit) -> Page {
         visit.engine.deliveries(&visit.caller, chosen.typed()?, filters::paging(visit)?).await?;
     let rows = page.items.iter().map(|it| {
         let about = it.object_id.as_ref().map_or(it.event.as_str(), |id| id.as_str());
+        let trouble = it.error_label.filter(|_| it.state != DeliveryState::Success);
         let cells = vec![
             timeline::opener(visit, it.id, html! { (it.event_name) small { (about) } }),
-            html! { (state(it.state)) @if let Some(label) = it.error_label.filter(|_| it.state != DeliveryState::Success) { small { (label) } } },
-            html! { (webhook_link(visit, &it.webhook)) @if visit.shows_several_spaces() { small { (it.space) } } },
+            html! { (state(it.state)) @if let Some(label) = trouble { small { (label) } } },
+            webhook_cell(visit, &it.webhook, &it.space),
             html! { (it.attempt_count) },
             next_attempt(it),
             time(it.retry_window_ends_at),
@@ -40,7 +43,18 @@ pub async fn list(visit: &Visit) -> Page {
     let list = html! {
         (undelivered(visit, chosen.typed()?).await?)
         @if page.items.is_empty() { (filters::nothing(visit, "deliveries")) } @else {
-            (table(&["Event", "State", "Webhook", "Attempts", "Next attempt", "Retry Window Ends At", "Created"], rows))
+            (table(
+                &[
+                    "Event",
+                    "State",
+                    "Webhook",
+                    "Attempts",
+                    "Next attempt",
+                    "Retry Window Ends At",
+                    "Created",
+                ],
+                rows,
+            ))
         }
         (pager(visit, page.next_cursor))
     };
@@ -54,17 +68,25 @@ pub async fn list(visit: &Visit) -> Page {
         options("Any", DeliveryState::ALL, words),
         "",
     );
-    let content =
-        html! { (filters::history_bar(visit, states)?) (timeline::beside(visit, list, sheet)) };
+    let content = html! {
+        (filters::history_bar(visit, states)?)
+        (timeline::beside(visit, list, sheet))
+    };
     Ok(layout::page(visit, "Event Deliveries", super::replays::link(visit, &chosen), content))
 }
 
 fn next_attempt(delivery: &DeliveryView) -> Markup {
     match (delivery.waiting_for, delivery.next_attempt_at) {
         (Some(WaitingFor::RetryDelay), at) => time(at),
-        (Some(reason), _) => html! { (words(reason)) },
-        (None, Some(_)) => html! { "Sending" },
-        (None, None) => html! { (NONE) },
+        (Some(reason), _) => html! {
+            (words(reason))
+        },
+        (None, Some(_)) => html! {
+            "Sending"
+        },
+        (None, None) => html! {
+            (NONE)
+        },
     }
 }
 
@@ -82,7 +104,15 @@ async fn undelivered(
     let mut notes = Vec::new();
     for (space, id) in events {
         let caller = visit.engine.confine(visit.caller.clone(), space.as_ref())?;
-        let Ok(detail) = visit.engine.event(&caller, id.clone()).await else { continue };
+        let detail = match visit.engine.event(&caller, id.clone()).await {
+            Ok(detail) => detail,
+            Err(Error::NotFound(_)) => continue,
+            Err(error) => {
+                return Ok(html! {
+                    p.notice { (sentence(&error.to_string())) }
+                });
+            }
+        };
         for (outcome, reason) in detail.outcomes.iter().filter_map(|it| Some((it, it.reason?))) {
             let why = match reason {
                 Skip::NotSubscribed => "it was not subscribed to this event",
@@ -95,13 +125,33 @@ async fn undelivered(
                 .with("webhook", &outcome.webhook);
             notes.push(html! {
                 div.notice.heading {
-                    span { strong { (detail.event.event.name) } " was not sent to " (webhook_link(visit, &outcome.webhook)) ": " (why) "." }
-                    @if visit.may_manage() { (action(visit, &resend.link(&format!("events/{id}/resend")), "Send it", "small")) }
+                    span {
+                        strong { (detail.event.event.name) }
+                        " was not sent to "
+                        (webhook_link(visit, &outcome.webhook))
+                        ": "
+                        (why)
+                        "."
+                    }
+                    @if can_send_to(visit, &outcome.webhook) {
+                        (action(
+                            visit,
+                            &resend.link(&format!("events/{id}/resend")),
+                            "Send it",
+                            "small",
+                        ))
+                    } @else if visit.may_manage() {
+                        a.button.small href={ "./webhooks/" (outcome.webhook) "/recover" } {
+                            "Recover…"
+                        }
+                    }
                 }
             });
         }
     }
-    Ok(html! { @for note in notes.iter().take(10) { (note) } })
+    Ok(html! {
+        @for note in notes.iter().take(10) { (note) }
+    })
 }
 
 async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Problem> {
@@ -121,7 +171,10 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
             let event = engine
                 .event(&engine.confine(caller.clone(), Some(&it.space))?, it.event.clone())
                 .await?;
-            html! { h3 { "Data" } (payload::json(event.event.event.data.as_str())) }
+            html! {
+                h3 { "Data" }
+                (payload::json(event.event.event.data.as_str()))
+            }
         }
     };
     let waiting = it.waiting_for.map(|reason| match reason {
@@ -133,29 +186,82 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
         WaitingFor::Paused => "The webhook to be resumed",
     });
     let known = [
-        ("Waiting for", waiting.map(|text| html! { (text) })),
-        ("Given up", it.failure_reason.map(|reason| html! { (words(reason)) })),
+        (
+            "Waiting for",
+            waiting.map(|text| {
+                html! {
+                    (text)
+                }
+            }),
+        ),
+        (
+            "Given up",
+            it.failure_reason.map(|reason| {
+                html! {
+                    (words(reason))
+                }
+            }),
+        ),
         ("Next attempt", it.next_attempt_at.map(|_| next_attempt(&it))),
         ("Window ends", Some(time(it.retry_window_ends_at))),
         ("Webhook", Some(webhook_link(visit, &it.webhook))),
-        ("Object", it.object_id.as_ref().map(|id| html! { code { (id) } })),
-        ("Event", Some(html! { code { (it.event) } })),
+        (
+            "Object",
+            it.object_id.as_ref().map(|id| {
+                html! {
+                    code { (id) }
+                }
+            }),
+        ),
+        (
+            "Event",
+            Some(html! {
+                code { (it.event) }
+            }),
+        ),
     ];
     let content = html! {
         (facts(known.into_iter().filter_map(|(name, value)| Some((name, value?)))))
-        @if let Some(latest) = attempts.first().filter(|_| it.state != DeliveryState::Success) { (timeline::fix(latest)) }
-        @if visit.may_manage() {
+        @if let Some(latest) = attempts.first().filter(|_| it.state != DeliveryState::Success) {
+            (timeline::fix(latest))
+        }
+        @if can_send_to(visit, &it.webhook) {
             div.actions {
-                (action(visit, &format!("./deliveries/{id}/replay"), "Replay", "primary"))
-                @if it.ended_at.is_none() { (action(visit, &format!("./deliveries/{id}/cancel"), "Cancel delivery", "")) }
+                (action(
+                    visit,
+                    &format!("./deliveries/{id}/replay"),
+                    "Replay",
+                    "primary",
+                ))
+                @if it.ended_at.is_none() {
+                    (action(
+                        visit,
+                        &format!("./deliveries/{id}/cancel"),
+                        "Cancel delivery",
+                        "",
+                    ))
+                }
             }
         }
         h3 { "Attempts" }
-        @if attempts.is_empty() { p.muted { "None yet." } }
-        ol.timeline { @for attempt in &attempts { li { (timeline::entry(attempt)) } } }
+        @if attempts.is_empty() {
+            p.muted { "None yet." }
+        }
+        ol.timeline {
+            @for attempt in &attempts {
+                li { (timeline::entry(attempt)) }
+            }
+        }
         (request)
     };
-    Ok((html! { (it.event_name) " " (state(it.state)) }, content))
+    Ok((
+        html! {
+            (it.event_name)
+            " "
+            (state(it.state))
+        },
+        content,
+    ))
 }
 
 pub async fn replay(visit: &Visit) -> Page {

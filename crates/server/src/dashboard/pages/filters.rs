@@ -50,7 +50,13 @@ pub fn history_bar(visit: &Visit, own: Markup) -> Result<Markup, Problem> {
         div.wide { (fields.text("q", "Search", "Event or object id", "")) }
         (webhook(visit, &fields)?)
         (own)
-        (fields.choice("error_label", "Label", options("Any", ErrorLabel::ALL, |label| label), ""))
+        (fields
+            .choice(
+                "error_label",
+                "Label",
+                options("Any", ErrorLabel::ALL, |label| label),
+                "",
+            ))
         (fields.moment("from", "From", ""))
         (fields.moment("to", "To", ""))
     };
@@ -83,6 +89,8 @@ pub fn nothing(visit: &Visit, what: &str) -> Markup {
     }
     empty(
         &format!("No {what} match"),
-        html! { a.button href=(visit.scope().link(&visit.path)) { "Clear the filters" } },
+        html! {
+            a.button href=(visit.scope().link(&visit.path)) { "Clear the filters" }
+        },
     )
 }

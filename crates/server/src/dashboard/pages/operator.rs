@@ -29,9 +29,14 @@ fn page_with_form(
     form: impl Fn(&Fields) -> Markup,
     list: Markup,
 ) -> Page {
+    let visit = &visit.showing(&title.to_lowercase());
     let values = if outcome.is_err() { visit.form.clone() } else { Params::default() };
     let form = form(&Fields { values: &values, problem: outcome.as_ref().err() });
-    let content = html! { @if let Ok(news) = outcome { (news) } (post(visit, &format!("./{}", title.to_lowercase()), form)) (list) };
+    let content = html! {
+        @if let Ok(news) = outcome { (news) }
+        (post(visit, &visit.here(), form))
+        (list)
+    };
     let page = layout::page(visit, title, html! {}, content);
     Ok(match outcome {
         Ok(_) => page,
@@ -56,12 +61,17 @@ fn spaces_after(visit: &Visit, outcome: Outcome) -> Page {
         ];
         (false, cells)
     });
-    let list = html! { (table(&["Space", "Name", "Alert e-mails", "Created", "Action"], rows)) (pager(visit, page.next_cursor)) };
+    let list = html! {
+        (table(&["Space", "Name", "Alert e-mails", "Created", "Action"], rows))
+        (pager(visit, page.next_cursor))
+    };
     let form = |fields: &Fields| {
         html! {
             (fields.other_error(&["id", "name", "alert_emails"]))
             div.filters {
-                (fields.text("id", "Id", "Your customer id", "")) (fields.text("name", "Name", "", "")) (fields.text("alert_emails", "Alert e-mails", "", ""))
+                (fields.text("id", "Id", "Your customer id", ""))
+                (fields.text("name", "Name", "", ""))
+                (fields.text("alert_emails", "Alert e-mails", "", ""))
                 button.primary { "Add space" }
             }
         }
@@ -71,7 +81,8 @@ fn spaces_after(visit: &Visit, outcome: Outcome) -> Page {
 
 pub async fn create_space(visit: &Visit) -> Page {
     let form = &visit.form;
-    let fields = json!({"id": form.get("id"), "name": form.get("name"), "alert_emails": form.get("alert_emails").map(list)});
+    let emails = form.get("alert_emails").map(list);
+    let fields = json!({"id": form.get("id"), "name": form.get("name"), "alert_emails": emails});
     match async { Ok(visit.engine.create_space(&visit.caller, checked(fields)?).await?) }.await {
         Ok(_) => Ok(visit.redirect("./spaces?done=saved")),
         Err(problem) => spaces_after(visit, Err(problem)),
@@ -86,9 +97,14 @@ pub async fn portal_link(visit: &Visit) -> Page {
         .await?;
     spaces_after(
         visit,
-        Ok(
-            html! { div.notice.good { "Anyone with this link can manage the space until " (time(link.expires_at)) "." (shown(link.url.expose())) } },
-        ),
+        Ok(html! {
+            div.notice.good {
+                "Anyone with this link can manage the space until "
+                (time(link.expires_at))
+                "."
+                (shown(link.url.expose()))
+            }
+        }),
     )
 }
 
@@ -108,13 +124,22 @@ fn keys_after(visit: &Visit, outcome: Outcome) -> Page {
         ];
         (false, cells)
     });
-    let list = html! { (table(&["Key", "Role", "Space", "Created", "Action"], rows)) (pager(visit, page.next_cursor)) };
+    let list = html! {
+        (table(&["Key", "Role", "Space", "Created", "Action"], rows))
+        (pager(visit, page.next_cursor))
+    };
     let form = |fields: &Fields| {
         html! {
             (fields.other_error(&["name", "role", "space"]))
             div.filters {
                 (fields.text("name", "Name", "What it is for", ""))
-                (fields.choice("role", "Role", options("", Role::ALL.iter().rev(), words), ""))
+                (fields
+                    .choice(
+                        "role",
+                        "Role",
+                        options("", Role::ALL.iter().rev(), words),
+                        "",
+                    ))
                 (fields.text("space", "Space", "All", ""))
                 button.primary { "Add key" }
             }
@@ -132,7 +157,10 @@ pub async fn create_key(visit: &Visit) -> Page {
     };
     let news = |key: surehook_engine::KeyView| {
         html! {
-            div.notice.good { "Copy the key now. It is not shown again." @if let Some(secret) = key.key { (shown(secret.expose())) } }
+            div.notice.good {
+                "Copy the key now. It is not shown again."
+                @if let Some(secret) = key.key { (shown(secret.expose())) }
+            }
         }
     };
     keys_after(visit, created.await.map(news))
@@ -147,9 +175,10 @@ pub async fn audit(visit: &Visit) -> Page {
     let query = visit.query.only(&["space", "action", "target"]).typed()?;
     let page = visit.engine.audit(&visit.caller, query, filters::paging(visit)?).await?;
     let rows = page.items.iter().map(|it| {
+        let actor = it.actor.name.as_ref().map_or(it.actor.key.to_string(), ToString::to_string);
         let cells = vec![
             time(it.created_at),
-            html! { (it.actor.name.as_ref().map_or(it.actor.key.to_string(), ToString::to_string)) small { (it.actor.role) } },
+            html! { (actor) small { (it.actor.role) } },
             html! { code { (it.action) } small { (joined(&it.changed)) } },
             html! { code { (it.target) } },
             html! { (or_none(it.space.as_ref())) },
@@ -158,16 +187,28 @@ pub async fn audit(visit: &Visit) -> Page {
     });
     let fields = Fields { values: &visit.query, problem: None };
     let controls = html! {
-        (fields.choice("action", "Action", options("Any", AuditAction::ALL, |action| action), ""))
+        (fields
+            .choice(
+                "action",
+                "Action",
+                options("Any", AuditAction::ALL, |action| action),
+                "",
+            ))
         (fields.text("target", "Target", "An id", ""))
     };
     let content = html! {
         (filters::bar(visit, controls))
         @if page.items.is_empty() {
-            (empty("No entries", html! { p { "Changes to spaces, keys and webhooks are listed here, as are secret reads, replays and erasures." } }))
-        } @else {
-            (table(&["When", "Who", "What", "Target", "Space"], rows))
-        }
+            (empty(
+                "No entries",
+                html! {
+                    p {
+                    "Changes to spaces, keys and webhooks are listed here, as are secret reads, \
+                     replays and erasures."
+                    }
+                },
+            ))
+        } @else { (table(&["When", "Who", "What", "Target", "Space"], rows)) }
         (pager(visit, page.next_cursor))
     };
     Ok(layout::page(visit, "Audit", html! {}, content))

@@ -1,12 +1,15 @@
 //! Bulk replay and recover: a count first, and then a progress bar.
 
 use maud::{Markup, html};
-use surehook_core::bulk::{BulkKind, BulkState};
+use surehook_core::{
+    bulk::{BulkKind, BulkState},
+    delivery::DeliveryState,
+};
 use surehook_engine::{BulkView, NewReplay, Recovery};
 
 use super::{Page, back};
 use crate::dashboard::{
-    form::{Fields, action},
+    form::{Fields, action, options},
     layout,
     visit::{Params, Visit},
     widgets::*,
@@ -16,7 +19,11 @@ const FILTERS: [&str; 8] =
     ["space", "webhook", "event", "object_id", "state", "error_label", "from", "to"];
 
 pub fn link(visit: &Visit, filters: &Params) -> Markup {
-    html! { @if visit.may_manage() { a.button href=(filters.link("replays")) { "Bulk replay…" } } }
+    html! {
+        @if visit.may_manage() {
+            a.button href=(filters.link("replays")) { "Bulk replay…" }
+        }
+    }
 }
 
 /// A webhook implies its space.
@@ -35,15 +42,34 @@ fn filters(visit: &Visit) -> Params {
 pub async fn ask_to_replay(visit: &Visit) -> Page {
     let filters = filters(visit);
     if visit.own_space.is_none() && filters.get("space").is_none() {
-        let next = html! { p { "A bulk replay covers one space. Filter by a space or a webhook first." } a.button href=(filters.link("deliveries")) { "Back to the deliveries" } };
+        let next = html! {
+            p { "A bulk replay covers one space. Filter by a space or a webhook first." }
+            a.button href=(filters.link("deliveries")) { "Back to the deliveries" }
+        };
         return Ok(layout::page(visit, "Bulk replay", html! {}, empty("Choose a space", next)));
     }
     let counted = visit
         .engine
         .replay_in_bulk(&visit.caller, NewReplay { dry_run: true, ..filters.typed()? })
         .await?;
-    let explanation =
-        html! { p { "Each gets a fresh retry schedule and window. Live events go first." } };
+    let states = options("", DeliveryState::ALL.iter().rev(), words);
+    let explanation = html! {
+        p {
+            "This takes deliveries by their present state, creation time and last label. "
+            "Each gets a fresh retry schedule and window, and live events go first."
+        }
+        form.filters action="./replays" {
+            @for (name, value) in filters.clone().without(&["state"]).0 {
+                input type="hidden" name=(name) value=(value);
+            }
+            (Fields {
+                values: &filters,
+                problem: None,
+            }
+                .choice("state", "State", states, ""))
+            button { "Count again" }
+        }
+    };
     Ok(layout::page(
         visit,
         "Bulk replay",
@@ -65,9 +91,16 @@ pub async fn ask_to_recover(visit: &Visit) -> Page {
         .into_iter()
         .fold(visit.scope(), |values, since| values.with("since", since));
     let explanation = html! {
-        p { "Recover makes the webhook active, and sends what failed, what is waiting for a retry, and what it missed while disabled. Nothing that succeeded is sent again." }
+        p {
+            "Recover makes the webhook active, and sends what failed, what is waiting for a \
+             retry, and what it missed while disabled. Nothing that succeeded is sent again."
+        }
         form.filters action={ "./" (visit.path) } {
-            (Fields { values: &values, problem: None }.moment("since", "Since", ""))
+            (Fields {
+                values: &values,
+                problem: None,
+            }
+                .moment("since", "Since", ""))
             button { "Count again" }
         }
     };
@@ -96,12 +129,31 @@ fn started(visit: &Visit, job: BulkView) -> Page {
 fn selection(visit: &Visit, job: &BulkView) -> Markup {
     let filter = &job.filter;
     let known = [
-        ("Space", Some(html! { (job.space) })),
+        (
+            "Space",
+            Some(html! {
+                (job.space)
+            }),
+        ),
         ("Webhook", filter.webhook.as_ref().map(|id| webhook_link(visit, id))),
         ("State", filter.state.map(state)),
         ("Label", filter.error_label.map(label)),
-        ("Event", filter.event.as_ref().map(|id| html! { (id) })),
-        ("Object", filter.object_id.as_ref().map(|id| html! { (id) })),
+        (
+            "Event",
+            filter.event.as_ref().map(|id| {
+                html! {
+                    (id)
+                }
+            }),
+        ),
+        (
+            "Object",
+            filter.object_id.as_ref().map(|id| {
+                html! {
+                    (id)
+                }
+            }),
+        ),
         ("From", filter.from.map(time)),
         ("To", filter.to.map(time)),
     ];
@@ -111,10 +163,21 @@ fn selection(visit: &Visit, job: &BulkView) -> Markup {
 fn confirmation(visit: &Visit, counted: &BulkView, explanation: Markup, target: &str) -> Markup {
     html! {
         section.card.narrow.stack {
-            h2 { (number(counted.count)) @if counted.count == 1 { " delivery" } @else { " deliveries" } " to send again" }
+            h2 {
+                (number(counted.count))
+                @if counted.count == 1 { " delivery" } @else { " deliveries" }
+                " to send again"
+            }
             (selection(visit, counted))
             (explanation)
-            @if counted.count > 0 || counted.kind == BulkKind::Recover { (action(visit, target, &format!("{} now", words(counted.kind)), "primary")) }
+            @if counted.count > 0 || counted.kind == BulkKind::Recover {
+                (action(
+                    visit,
+                    target,
+                    &format!("{} now", words(counted.kind)),
+                    "primary",
+                ))
+            }
         }
     }
 }
@@ -129,13 +192,21 @@ pub async fn progress(visit: &Visit) -> Page {
     let deliveries =
         job.filter.webhook.iter().fold(visit.scope(), |filters, id| filters.with("webhook", id));
     let content = html! {
-        section.card.narrow.stack #progress data-live="often" {
-            div.heading { h2 { (number(job.reopened)) " of " (number(total)) " sent again" } (badge(tone, words(or_none(job.state)))) }
-            progress max=(total.max(1)) value=(if total == 0 { 1 } else { job.reopened }) aria-label="Progress" {}
+        section #progress.card.narrow.stack data-live="often" {
+            div.heading {
+                h2 { (number(job.reopened)) " of " (number(total)) " sent again" }
+                (badge(tone, words(or_none(job.state))))
+            }
+            progress
+                max=(total.max(1))
+                value=(if total == 0 { 1 } else { job.reopened })
+                aria-label="Progress" {}
             (selection(visit, &job))
             div.actions {
                 a.button href=(deliveries.link("deliveries")) { "See the deliveries" }
-                @if job.state == Some(BulkState::Running) && visit.may_manage() { (action(visit, &format!("./{}/cancel", visit.path), "Stop", "")) }
+                @if job.state == Some(BulkState::Running) && visit.may_manage() {
+                    (action(visit, &format!("./{}/cancel", visit.path), "Stop", ""))
+                }
             }
         }
     };

@@ -48,7 +48,12 @@ pub async fn show(site: Site) -> Response {
     match site.engine.sign_in_with_link(link).await {
         Ok(token) => enter(&site, token.expose(), true, site.query.get("next").unwrap_or("./")),
         Err(Error::Unauthenticated) => {
-            let content = html! { p { "Portal links last a short time. Go back to where you came from, and open the portal again." } };
+            let content = html! {
+                p {
+                    "Portal links last a short time. Go back to where you came from, and open \
+                     the portal again."
+                }
+            };
             (StatusCode::UNAUTHORIZED, layout::plain(&site, "This link has expired", content))
                 .into_response()
         }
@@ -85,17 +90,28 @@ pub async fn out(visit: &Visit) -> Page {
 fn form(site: &Site, problem: Option<&Problem>) -> Response {
     let content = html! {
         @if let Some(url) = &site.engine.config().portal_login_url {
-            p { a.button.primary href=(url) target="_top" { "Sign in with " (site.brand.name) } }
+            p {
+                a.button.primary href=(url) target="_top" { "Sign in with " (site.brand.name) }
+            }
         }
         form method="post" action=(site.query.only(&["next"]).link("login")) {
             div.field {
                 label for="key" { "API key" }
-                input #key name="key" type="password" autocomplete="current-password" required autofocus
-                    aria-invalid=(problem.is_some()) aria-describedby="key-note";
+                input
+                    #key
+                    name="key"
+                    type="password"
+                    autocomplete="current-password"
+                    required
+                    autofocus
+                    aria-invalid=(problem.is_some())
+                    aria-describedby="key-note";
                 @if let Some(problem) = problem {
-                    small.error #key-note role="alert" { (sentence(&problem.detail)) }
+                    small #key-note.error role="alert" { (sentence(&problem.detail)) }
                 } @else {
-                    small #key-note { "An admin, manage or read key. Customers can also use a portal link." }
+                    small #key-note {
+                        "An admin, manage or read key. Customers can also use a portal link."
+                    }
                 }
             }
             button.primary { "Sign in" }

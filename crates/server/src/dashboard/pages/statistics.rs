@@ -13,7 +13,7 @@ pub async fn overview(visit: &Visit) -> Page {
         engine.overview(&visit.caller, scope.typed::<InSpace>()?.space.as_ref(), None).await?;
     let rows = now.webhooks.iter().map(|it| {
         let cells = vec![
-            html! { (webhook_link(visit, &it.webhook.id)) @if visit.shows_several_spaces() { small { (it.webhook.space) } } },
+            webhook_cell(visit, &it.webhook.id, &it.webhook.space),
             health(&it.webhook),
             html! { (rate(&it.last_day)) },
             html! { (millis(it.last_day.p95_duration_ms)) },
@@ -23,20 +23,36 @@ pub async fn overview(visit: &Visit) -> Page {
         (false, cells)
     });
     let content = html! {
-        div.stack #overview data-live {
+        div #overview.stack data-live {
             div.tiles {
                 (tile("Success rate", rate(&stats.figures), "Last 24 hours"))
-                (tile("P95 response time", millis(stats.figures.p95_duration_ms), "Last 24 hours"))
+                (tile(
+                    "P95 response time",
+                    millis(stats.figures.p95_duration_ms),
+                    "Last 24 hours",
+                ))
                 (tile("Backlog", number(now.backlog), "Open deliveries"))
-                (tile("Oldest due delivery", or_none(now.oldest_due.map(age)), "Waiting to be sent"))
+                (tile(
+                    "Oldest due delivery",
+                    or_none(now.oldest_due.map(age)),
+                    "Waiting to be sent",
+                ))
             }
             (findings(visit, &stats.findings))
-            @if now.webhooks.is_empty() {
-                (super::webhook::none_yet(visit))
-            } @else {
+            @if now.webhooks.is_empty() { (super::webhook::none_yet(visit)) } @else {
                 (charts::attempts(&stats.series))
                 h2 { "Webhooks, worst first" }
-                (table(&["Webhook", "Health", "Success rate", "P95", "Attempts", "Waiting"], rows))
+                (table(
+                    &[
+                        "Webhook",
+                        "Health",
+                        "Success rate",
+                        "P95",
+                        "Attempts",
+                        "Waiting",
+                    ],
+                    rows,
+                ))
             }
         }
     };
@@ -56,7 +72,13 @@ pub async fn show(visit: &Visit) -> Page {
     ];
     let controls = html! {
         (filters::webhook(visit, &fields)?)
-        (fields.choice("days", "Period", ranges.map(|(days, name)| (days.into(), name.into())), ""))
+        (fields
+            .choice(
+                "days",
+                "Period",
+                ranges.map(|(days, name)| (days.into(), name.into())),
+                "",
+            ))
     };
     let attempts = chosen.without(&["days"]).with("from", stats.from);
     let rows = stats.series.iter().rev().filter(|it| it.figures.total > 0).map(|it| {
@@ -66,24 +88,61 @@ pub async fn show(visit: &Visit) -> Page {
             millis(it.figures.p50_duration_ms),
             millis(it.figures.p95_duration_ms),
         ];
-        (false, [time(it.start)].into_iter().chain(values.map(|value| html! { (value) })).collect())
+        (
+            false,
+            [time(it.start)]
+                .into_iter()
+                .chain(values.map(|value| {
+                    html! {
+                        (value)
+                    }
+                }))
+                .collect(),
+        )
     });
     let content = html! {
         (filters::bar(visit, controls))
-        div.stack #statistics data-live {
+        div #statistics.stack data-live {
             div.tiles {
-                (tile("Total attempts", number(figures.total), &format!("{} failed", number(figures.failed))))
+                (tile(
+                    "Total attempts",
+                    number(figures.total),
+                    &format!("{} failed", number(figures.failed)),
+                ))
                 (tile("Success rate", rate(figures), "Tests are left out"))
-                (tile("Average response time", millis(figures.avg_duration_ms.map(|it| it.round() as u32)), &format!("P50 {}", millis(figures.p50_duration_ms))))
-                (tile("P95 response time", millis(figures.p95_duration_ms), &format!("P99 {}", millis(figures.p99_duration_ms))))
+                (tile(
+                    "Average response time",
+                    millis(figures.avg_duration_ms.map(|it| it.round() as u32)),
+                    &format!("P50 {}", millis(figures.p50_duration_ms)),
+                ))
+                (tile(
+                    "P95 response time",
+                    millis(figures.p95_duration_ms),
+                    &format!("P99 {}", millis(figures.p99_duration_ms)),
+                ))
             }
             (findings(visit, &stats.findings))
             @if figures.total == 0 {
-                (empty("No attempts in this period", html! { p { "Choose a longer period, or publish an event and come back." } }))
+                (empty(
+                    "No attempts in this period",
+                    html! {
+                        p {
+                        "Choose a longer period, or publish an event and come back."
+                        }
+                    },
+                ))
             } @else {
                 div.pair { (charts::attempts(&stats.series)) (charts::latency(&stats.series)) }
-                (charts::labels(&stats, |label| attempts.clone().with("error_label", label).link("history")))
-                details { summary { "Show the charts as a table" } (table(&["From", "Attempts", "Success rate", "P50", "P95"], rows)) }
+                (charts::labels(
+                    &stats,
+                    |label| {
+                        attempts.clone().with("error_label", label).link("history")
+                    },
+                ))
+                details {
+                    summary { "Show the charts as a table" }
+                    (table(&["From", "Attempts", "Success rate", "P50", "P95"], rows))
+                }
             }
         }
     };

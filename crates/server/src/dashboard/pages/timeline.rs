@@ -8,7 +8,11 @@ use crate::dashboard::{visit::Visit, widgets::*};
 /// The link that opens a row's sheet.
 pub fn opener(visit: &Visit, id: impl ToString, content: Markup) -> Markup {
     let (id, query) = (id.to_string(), visit.query.clone().without(&["done"]));
-    html! { a.row id={ "row-" (id) } href=(query.with("open", &id).link(&visit.path)) data-sheet { (content) } }
+    html! {
+        a.row id={ "row-" (id) } href=(query.with("open", &id).link(&visit.path)) data-sheet {
+            (content)
+        }
+    }
 }
 
 pub fn is_open(visit: &Visit, id: impl ToString) -> bool {
@@ -20,10 +24,13 @@ pub fn beside(visit: &Visit, list: Markup, sheet: Option<(Markup, Markup)>) -> M
     let close = visit.query.clone().without(&["open", "done"]).link(&visit.path);
     html! {
         div.split {
-            div.stack #list data-live { (list) }
-            aside.card #sheet data-live tabindex="-1" aria-label="Details" {
+            div #list.stack data-live { (list) }
+            aside #sheet.card data-live tabindex="-1" aria-label="Details" {
                 @if let Some((title, content)) = sheet {
-                    div.heading { h2 { (title) } a.button.quiet #close href=(close) data-sheet aria-label="Close" { "✕" } }
+                    div.heading {
+                        h2 { (title) }
+                        a #close.button.quiet href=(close) data-sheet aria-label="Close" { "✕" }
+                    }
                     (content)
                 }
             }
@@ -32,24 +39,59 @@ pub fn beside(visit: &Visit, list: Markup, sheet: Option<(Markup, Markup)>) -> M
 }
 
 pub fn fix(attempt: &AttemptView) -> Markup {
-    html! { @if let Some(fix) = &attempt.fix { p.notice.warn { strong { "How to fix it" } br; (fix) } } }
+    html! {
+        @if let Some(fix) = &attempt.fix {
+            p.notice.warn {
+                strong { "How to fix it" }
+                br;
+                (fix)
+            }
+        }
+    }
 }
 
 /// What came of one attempt.
 pub fn entry(attempt: &AttemptView) -> Markup {
     html! {
         div.heading {
-            span { (label(attempt.error_label)) " " @if let Some(status) = attempt.status_code { strong { (status) } } }
+            span {
+                (label(attempt.error_label))
+                " "
+                @if let Some(status) = attempt.status_code {
+                    strong { (status) }
+                }
+            }
             small { (time(attempt.sent_at)) }
         }
         small {
-            "Attempt " (attempt.number) " · " (attempt.trigger) " · " (millis(attempt.duration_ms))
-            @if let Some(cause) = attempt.cause { " · " code { (cause) } }
+            "Attempt "
+            (attempt.number)
+            " · "
+            (attempt.trigger)
+            " · "
+            (millis(attempt.duration_ms))
+            @if let Some(cause) = attempt.cause {
+                " · "
+                code { (cause) }
+            }
         }
-        @if let Some(detail) = &attempt.detail { p { (detail) } }
+        @if let Some(detail) = &attempt.detail {
+            p { (detail) }
+        }
         @if let Some(it) = attempt.timings {
-            small { "DNS " (millis(it.dns_ms)) " · connect " (millis(it.connect_ms)) " · TLS " (millis(it.tls_ms)) " · wait " (millis(it.wait_ms)) }
+            small {
+                "DNS "
+                (millis(it.dns_ms))
+                " · connect "
+                (millis(it.connect_ms))
+                " · TLS "
+                (millis(it.tls_ms))
+                " · wait "
+                (millis(it.wait_ms))
+            }
         }
-        @if let Some(response) = attempt.response.as_ref().filter(|it| !it.is_empty()) { pre aria-label="Response" { (response) } }
+        @if let Some(response) = attempt.response.as_ref().filter(|it| !it.is_empty()) {
+            pre aria-label="Response" { (response) }
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Creating and editing a webhook.
 
+use std::collections::BTreeSet;
+
 use maud::html;
 use serde_json::{Value, json};
 use surehook_core::{
@@ -74,8 +76,14 @@ fn headers_from(text: &str) -> Result<CustomHeaders, Problem> {
     Ok(fields.headers.flatten().unwrap_or_default())
 }
 
-/// `before` is what the form showed. A field that was blank and still is stays untouched.
-fn fields_from(form: &Params, before: &Params) -> Result<WebhookFields, Problem> {
+/// Only what differs from what the form showed, so that changes made elsewhere meanwhile stay.
+fn fields_from(form: &Params) -> Result<WebhookFields, Problem> {
+    let shown = Params::parse(form.get("shown").unwrap_or_default().as_bytes());
+    let differs = |name: &str| {
+        !form.get(name).unwrap_or_default().lines().eq(shown.get(name).unwrap_or_default().lines())
+    };
+    // A new schedule would otherwise reset the number of retries that the form shows.
+    let is_given = |name: &str| differs(name) || name == "max_retries" && differs("retry_schedule");
     let names = MAIN
         .into_iter()
         .chain(CHOSEN)
@@ -93,13 +101,11 @@ fn fields_from(form: &Params, before: &Params) -> Result<WebhookFields, Problem>
         }
         (_, Some(text)) => json!(text),
     };
-    let given =
-        names.filter(|name| *name == "url" || form.get(name).or(before.get(name)).is_some());
+    let given = names.filter(|name| is_given(name));
     let fields: WebhookFields = checked(given.map(|name| (name, value(name))).collect())?;
-    Ok(WebhookFields {
-        headers: Some(Some(headers_from(form.get("headers").unwrap_or_default())?)),
-        ..fields
-    })
+    let headers =
+        is_given("headers").then(|| headers_from(form.get("headers").unwrap_or_default()));
+    Ok(WebhookFields { headers: headers.transpose()?.map(Some), ..fields })
 }
 
 fn render(
@@ -122,29 +128,125 @@ fn render(
             .map(|it| (it.into(), "Its own format".into()));
         [options("As the profile says", words, |word| word), custom.into_iter().collect()].concat()
     };
+    // A webhook keeps a profile that the settings have dropped.
+    let names: BTreeSet<_> = profiles.names().chain(webhook.map(|it| &*it.profile)).collect();
     let policy_names = [&CHOSEN[..], &TYPED.map(|it| it.0)].concat();
     let form = html! {
+        input type="hidden" name="shown" value=[values.get("shown")];
         div.card.narrow.stack {
-            (fields.other_error(&[&MAIN[usize::from(webhook.is_some() || visit.own_space.is_some())..], &policy_names].concat()))
-            @if webhook.is_none() && visit.own_space.is_none() { (fields.text("space", "Space", "default", "The customer whose events it gets.")) }
-            (fields.text("url", "URL", "https://example.com/webhooks", "Events are posted here. Retries and replays go to the current URL."))
+            (fields
+                .other_error(
+                    &[
+                        &MAIN[usize::from(
+                            webhook.is_some() || visit.own_space.is_some(),
+                        )..],
+                        &policy_names,
+                    ]
+                        .concat(),
+                ))
+            @if webhook.is_none() && visit.own_space.is_none() {
+                (fields
+                    .text(
+                        "space",
+                        "Space",
+                        "default",
+                        "The customer whose events it gets.",
+                    ))
+            }
+            (fields
+                .text(
+                    "url",
+                    "URL",
+                    "https://example.com/webhooks",
+                    "Events are posted here. Retries and replays go to the current URL.",
+                ))
             (fields.text("name", "Name", "Order service", "Optional."))
-            (fields.text("events", "Events", "*", "Names or families, such as payment.*, refund.created. Blank means all."))
-            (fields.lines("headers", "Custom headers", "X-API-Key: …", "One a line. Values are stored encrypted, and shown as ***."))
-            (fields.text("alert_emails", "Alert e-mails", "ops@example.com", "Up to five addresses to tell when it fails."))
-            (fields.choice("profile", "Profile", options("", profiles.names(), |name| name), "The defaults for the signature, retries and limits."))
+            (fields
+                .text(
+                    "events",
+                    "Events",
+                    "*",
+                    "Names or families, such as payment.*, refund.created. Blank means all.",
+                ))
+            (fields
+                .lines(
+                    "headers",
+                    "Custom headers",
+                    "X-API-Key: …",
+                    "One a line. Values are stored encrypted, and shown as ***.",
+                ))
+            (fields
+                .text(
+                    "alert_emails",
+                    "Alert e-mails",
+                    "ops@example.com",
+                    "Up to five addresses to tell when it fails.",
+                ))
+            (fields
+                .choice(
+                    "profile",
+                    "Profile",
+                    options("", names, |name| name),
+                    "The defaults for the signature, retries and limits.",
+                ))
             details open[policy_names.iter().any(|name| values.get(name).is_some())] {
                 summary { "Signature, retries and limits" }
                 div.pair {
-                    (fields.choice("signature", "Signature", from_profile("signature", &Preset::ALL.iter().map(|it| it.as_str()).collect::<Vec<_>>()), ""))
-                    (fields.choice("body", "Body", from_profile("body", &[BodyFormat::Envelope.as_str(), BodyFormat::Data.as_str()]), ""))
-                    (fields.choice("ordering", "Ordering", from_profile("ordering", &[Ordering::None.as_str(), Ordering::Object.as_str()]), ""))
-                    @for (name, label, help) in TYPED { (fields.text(name, label, &as_text(&defaults[name]), help)) }
+                    (fields
+                        .choice(
+                            "signature",
+                            "Signature",
+                            from_profile(
+                                "signature",
+                                &Preset::ALL
+                                    .iter()
+                                    .map(|it| it.as_str())
+                                    .collect::<Vec<_>>(),
+                            ),
+                            "",
+                        ))
+                    (fields
+                        .choice(
+                            "body",
+                            "Body",
+                            from_profile(
+                                "body",
+                                &[BodyFormat::Envelope.as_str(), BodyFormat::Data.as_str()],
+                            ),
+                            "",
+                        ))
+                    (fields
+                        .choice(
+                            "ordering",
+                            "Ordering",
+                            from_profile(
+                                "ordering",
+                                &[Ordering::None.as_str(), Ordering::Object.as_str()],
+                            ),
+                            "",
+                        ))
+                    @for (name, label, help) in TYPED {
+                        (fields.text(name, label, &as_text(&defaults[name]), help))
+                    }
                 }
             }
             div.actions {
-                button.primary { @if webhook.is_some() { "Save" } @else { "Create webhook" } }
-                a.button href=(visit.scope().link(&webhook.map_or("webhooks".into(), |it| format!("webhooks/{}", it.id)))) { "Cancel" }
+                button.primary {
+                    @if webhook.is_some() { "Save" } @else { "Create webhook" }
+                }
+                a   .button
+                    href=({
+                        visit
+                            .scope()
+                            .link(
+                                &webhook
+                                    .map_or(
+                                        "webhooks".into(),
+                                        |it| format!("webhooks/{}", it.id),
+                                    ),
+                            )
+                    })
+                { "Cancel" }
             }
         }
     };
@@ -166,16 +268,13 @@ pub async fn blank(visit: &Visit) -> Page {
 
 pub async fn filled(visit: &Visit) -> Page {
     let webhook = visit.engine.masked_webhook(&visit.caller, &visit.id()?)?;
-    render(visit, Some(&webhook), &values_of(&webhook), None)
+    let values = values_of(&webhook);
+    render(visit, Some(&webhook), &values.clone().with("shown", values.encode()), None)
 }
 
 pub async fn create(visit: &Visit) -> Page {
-    let created = async {
-        Ok(visit
-            .engine
-            .create_webhook(&visit.caller, fields_from(&visit.form, &Params::default())?)
-            .await?)
-    };
+    let created =
+        async { Ok(visit.engine.create_webhook(&visit.caller, fields_from(&visit.form)?).await?) };
     saved(visit, None, created.await).await
 }
 
@@ -184,11 +283,7 @@ pub async fn update(visit: &Visit) -> Page {
     let updated = async {
         Ok(visit
             .engine
-            .update_webhook(
-                &visit.caller,
-                old.id.clone(),
-                fields_from(&visit.form, &values_of(&old))?,
-            )
+            .update_webhook(&visit.caller, old.id.clone(), fields_from(&visit.form)?)
             .await?)
     };
     saved(visit, Some(&old), updated.await).await
@@ -202,7 +297,10 @@ async fn saved(
     match result {
         // A change of scheme can bring a new secret, which the receiver needs at once.
         Ok(WebhookView { id, secret: Some(secret), .. }) if old.is_some() => {
-            let note = html! { p.notice.warn { "This signature needed a new secret. Give it to the receiver." } (webhook_keys::shown(secret.expose())) };
+            let note = html! {
+                p.notice.warn { "This signature needed a new secret. Give it to the receiver." }
+                (webhook_keys::shown(secret.expose()))
+            };
             webhook::render(visit, &id, Some(note)).await
         }
         Ok(webhook) => webhook::return_to(visit, &webhook.id, "saved"),

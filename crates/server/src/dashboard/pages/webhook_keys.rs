@@ -15,7 +15,12 @@ const SNIPPETS: [(&str, &str); 3] = [
 ];
 
 pub fn shown(text: &str) -> Markup {
-    html! { div.secret { pre { (text) } (copy_button("Copy", text)) } }
+    html! {
+        div.secret {
+            pre { (text) }
+            (copy_button("Copy", text))
+        }
+    }
 }
 
 pub fn card(visit: &Visit, it: &WebhookView, secret: Option<Markup>) -> Markup {
@@ -27,19 +32,37 @@ pub fn card(visit: &Visit, it: &WebhookView, secret: Option<Markup>) -> Markup {
             @if let Some(secret) = &secret { (secret) }
             @if visit.may_manage() {
                 div.actions {
-                    @if secret.is_none() && it.public_key.is_none() { (action(visit, &target("secret"), "Reveal secret", "")) }
+                    @if secret.is_none() && it.public_key.is_none() {
+                        (action(visit, &target("secret"), "Reveal secret", ""))
+                    }
                     (action(visit, &target("rotate"), "Rotate the key", "danger"))
                 }
             }
             @match &it.policy.signature {
                 Signature::Preset(preset) => {
-                    p.muted { "Requests are signed with " code { (preset) } ". Verify the raw body before you parse it:" }
-                    div { @for (index, (language, all)) in SNIPPETS.iter().enumerate() {
-                        @let snippet = all.split("\n== ").find_map(|section| section.strip_prefix(preset.as_str())).unwrap_or_default().trim();
-                        details name="language" open[index == 0] { summary { (language) } pre data-language=(language) tabindex="0" { (snippet) } (copy_button("Copy", snippet)) }
-                    } }
+                    p.muted {
+                        "Requests are signed with "
+                        code { (preset) }
+                        ". Verify the raw body before you parse it:"
+                    }
+                    div {
+                        @for (index, (language, all)) in SNIPPETS.iter().enumerate() {
+                            @let snippet = all
+                                .split("\n== ")
+                                .find_map(|section| section.strip_prefix(preset.as_str()))
+                                .unwrap_or_default()
+                                .trim();
+                            details name="language" open[index == 0] {
+                                summary { (language) }
+                                pre data-language=(language) tabindex="0" { (snippet) }
+                                (copy_button("Copy", snippet))
+                            }
+                        }
+                    }
                 }
-                Signature::Custom(scheme) => { (payload::json(&serde_json::json!(scheme).to_string())) }
+                Signature::Custom(scheme) => {
+                    (payload::json(&serde_json::json!(scheme).to_string()))
+                }
             }
         }
     }
@@ -47,9 +70,12 @@ pub fn card(visit: &Visit, it: &WebhookView, secret: Option<Markup>) -> Markup {
 
 fn keys(WebhookSecret { newest, previous }: WebhookSecret) -> Option<Markup> {
     let key = newest.secret.as_ref().map(|it| it.expose()).or(newest.public_key.as_deref())?;
-    Some(
-        html! { (shown(key)) @for old in previous { small { "An earlier key also signs until " (time(old.expires_at)) "." } } },
-    )
+    Some(html! {
+        (shown(key))
+        @for old in previous {
+            small { "An earlier key also signs until " (time(old.expires_at)) "." }
+        }
+    })
 }
 
 pub async fn reveal(visit: &Visit) -> Page {
@@ -58,7 +84,6 @@ pub async fn reveal(visit: &Visit) -> Page {
 }
 
 pub async fn rotate(visit: &Visit) -> Page {
-    let secret =
-        visit.engine.rotate_secret(&visit.caller, visit.id()?, Rotation::default()).await?;
-    webhook::render(visit, &visit.id()?, keys(secret)).await
+    visit.engine.rotate_secret(&visit.caller, visit.id()?, Rotation::default()).await?;
+    webhook::return_to(visit, &visit.id()?, "rotated")
 }

@@ -91,7 +91,8 @@ impl Browser {
     /// under the click, so it is tried until it lands.
     pub async fn press(&self, words: &str) {
         let path = format!(
-            "//*[self::a or self::button or self::summary][starts-with(normalize-space(), '{words}')]"
+            "//*[self::a or self::button or self::summary][starts-with(normalize-space(), \
+             '{words}')]"
         );
         eventually(words, async || {
             self.client.find(Locator::XPath(&path)).await.ok()?.click().await.ok()
