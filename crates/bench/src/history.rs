@@ -1,4 +1,4 @@
-//! Reads on a large store, and retention under load.
+//! A store over time: reads when it is large, retention under load, and churn.
 
 use std::time::{Duration, Instant};
 
@@ -148,6 +148,28 @@ pub async fn retention(options: &Options) -> anyhow::Result<()> {
             system.disk_megabytes(),
             system.peak_megabytes().unwrap_or_default()
         );
+    }
+    Ok(())
+}
+
+/// Memory while webhooks come and go.
+pub async fn churn(options: &Options) -> anyhow::Result<()> {
+    let system = System::surehook(options).await?;
+    let mut client = system.client().await?;
+    println!("\nchurn: webhooks are created and deleted");
+    for count in 1..=100_000 {
+        client
+            .post(
+                "/api/v1/webhooks",
+                json!({"id": count.to_string(), "url": "http://127.0.0.1:9/"}),
+            )
+            .await?;
+        let path = format!("/api/v1/webhooks/{count}");
+        let (status, _) = client.send(hyper::Method::DELETE, &path, None, String::new()).await?;
+        ensure!(status.is_success(), "{path} answered {status}");
+        if count % 20_000 == 0 {
+            println!("after {count}: {} MB at most", system.peak_megabytes().unwrap_or_default());
+        }
     }
     Ok(())
 }

@@ -81,6 +81,7 @@ fn scenario_names() -> Vec<&'static str> {
             "recover",
             "history",
             "retention",
+            "churn",
         ])
         .collect()
 }
@@ -101,6 +102,7 @@ async fn main() -> anyhow::Result<()> {
             "blocked" => outage::blocked(&options).await?,
             "history" => history::run(&options).await?,
             "retention" => history::retention(&options).await?,
+            "churn" => history::churn(&options).await?,
             "recover" => outage::recover(&options).await?,
             name => {
                 compare(

@@ -18,8 +18,8 @@ use crate::{
     sql::{Column, Db, Value, values},
 };
 
-/// Events and deliveries in one step.
-const STEP_ROWS: usize = 256;
+/// Events and deliveries in one step. With half as many, it falls behind the top rate.
+const STEP_ROWS: usize = 512;
 const KEYS_KEPT: Duration = Duration::from_hours(24);
 const SUMMARIES_KEPT: Duration = Duration::from_hours(90 * 24);
 const AUDIT_KEPT: Duration = Duration::from_hours(400 * 24);
@@ -81,7 +81,7 @@ fn purge_step(tx: &mut Transaction, events: Vec<i64>, cutoff: Timestamp) -> Resu
 }
 
 impl Store {
-    /// Rests twice as long as the step took, which leaves the writer mostly to publishes.
+    /// Rests as long as the step took. Any longer, and it could not keep up with the top rate.
     async fn step(
         &self,
         step: impl FnOnce(&mut Transaction) -> Result<()> + Send + 'static,
@@ -90,7 +90,7 @@ impl Store {
             let started = Instant::now();
             step(tx).map(|()| started.elapsed())
         };
-        tokio::time::sleep(2 * self.change(timed).await?).await;
+        tokio::time::sleep(self.change(timed).await?).await;
         Ok(())
     }
 

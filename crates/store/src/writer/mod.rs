@@ -34,6 +34,7 @@ use crate::{Catalog, Error, Result, Shared, Transaction, head::Head, now, sql::D
 /// How soon something that failed is tried again.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
+const GATHER_TIME: Duration = Duration::from_millis(20);
 const DISK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Runs on the writer's thread, between batches.
@@ -69,8 +70,9 @@ pub struct Writer {
     db: Box<Db>,
     shared: Arc<Shared>,
     notices: mpsc::UnboundedSender<Notice>,
-    /// Results whose commit failed, and when to try them again.
+    /// Results that wait for a later batch, which after a failure is not before `retry_at`.
     unrecorded: Vec<Outcome>,
+    recorded_at: Instant,
     retry_at: Instant,
     position: Position,
     /// The receivers whose latest attempts have failed.
@@ -96,6 +98,7 @@ impl Writer {
             notices,
             unrecorded,
             retry_at,
+            recorded_at: retry_at,
             position,
             watches: Watches::default(),
             last_write_failed: false,
@@ -105,17 +108,28 @@ impl Writer {
 
     pub fn run(mut self) {
         while let Some(mut work) = self.shared.inbox.take(self.patience()) {
-            if Instant::now() >= self.retry_at {
-                work.outcomes.append(&mut self.unrecorded);
-            }
             if !work.publishes.is_empty() && self.is_disk_low() {
                 work.publishes.drain(..).for_each(|it| drop(it.reply.send(Err(Error::DiskLow))));
             }
-            self.commit_batch(work.outcomes, work.publishes.into());
+            self.unrecorded.append(&mut work.outcomes);
+            let outcomes = self.due_outcomes(!work.publishes.is_empty());
+            self.commit_batch(outcomes, work.publishes.into());
             work.tasks.into_iter().for_each(|task| task(&mut self));
             self.follow();
             self.refill(work.refills.make_contiguous());
         }
+    }
+
+    /// On PostgreSQL results cost a round trip and three statements however few they are, so under
+    /// load they ride with only some of the batches.
+    fn due_outcomes(&mut self, has_publishes: bool) -> Vec<Outcome> {
+        let may_wait =
+            self.shared.has_peers && has_publishes && self.recorded_at.elapsed() < GATHER_TIME;
+        if may_wait || self.unrecorded.is_empty() || Instant::now() < self.retry_at {
+            return Vec::new();
+        }
+        self.recorded_at = Instant::now();
+        std::mem::take(&mut self.unrecorded)
     }
 
     fn patience(&self) -> Duration {

@@ -127,8 +127,7 @@ impl Connection for Postgres {
         conflict: &str,
         values: Cellwise,
     ) -> Result<()> {
-        let insert =
-            |rows: &str| format!("INSERT INTO {table} ({columns}) SELECT * FROM {rows} {conflict}");
+        let insert = |rows: &str| format!("INSERT INTO {table} ({columns}) {rows} {conflict}");
         self.defer(Statement::bulk(columns.split(',').count(), values, insert))
     }
 
@@ -136,7 +135,7 @@ impl Connection for Postgres {
         let new: Vec<_> = columns.split(',').map(|name| format!("new.{}", name.trim())).collect();
         let update = |rows: &str| {
             format!(
-                "UPDATE {table} SET ({columns}) = ROW({}) FROM {rows} AS new (seq, {columns})
+                "UPDATE {table} SET ({columns}) = ROW({}) FROM ({rows}) AS new (seq, {columns})
                  WHERE {table}.seq = new.seq",
                 new.join(", ")
             )

@@ -36,15 +36,16 @@ impl Statement {
         Self { sql, params: Some(values.iter().map(param).collect()) }
     }
 
-    /// Sends rows as one array for each column. `sql` is given the expression that yields them.
+    /// Sends rows as one array for each column. `sql` is given the query that yields them, which
+    /// unnests in its select list, as PostgreSQL then makes no copy of each array.
     pub fn bulk(width: usize, values: Cellwise, sql: impl FnOnce(&str) -> String) -> Self {
         let mut arrays: Vec<_> = (0..width).map(|_| Array::default()).collect();
         for (column, value) in (0..width).cycle().zip(values) {
             arrays[column].push(value);
         }
-        let slots: Vec<_> = (1..=width).map(|number| format!("${number}")).collect();
+        let slots: Vec<_> = (1..=width).map(|number| format!("unnest(${number})")).collect();
         let params = arrays.into_iter().map(Array::into_param).collect();
-        Self { sql: sql(&format!("unnest({})", slots.join(", "))), params: Some(params) }
+        Self { sql: sql(&format!("SELECT {}", slots.join(", "))), params: Some(params) }
     }
 
     pub fn is(&self, script: &str) -> bool {
