@@ -15,7 +15,7 @@ use crate::{
 };
 
 const FAILING_AFTER: u32 = 3;
-const DOWN_AFTER: u32 = 20;
+pub(crate) const DOWN_AFTER: u32 = 20;
 /// One event that crashes a receiver is not an outage.
 const DOWN_DELIVERIES: usize = 3;
 const DAY: Duration = Duration::from_hours(24);

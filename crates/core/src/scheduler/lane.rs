@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     attempt::Trigger,
-    health::HealthState,
+    health::{DOWN_AFTER, HealthState},
     id::{DeliverySeq, SpaceSeq, WebhookSeq},
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
@@ -48,7 +48,8 @@ pub struct Lane {
     on_disk: Option<Duration>,
     refilling: bool,
     concurrency: Concurrency,
-    overloaded: bool,
+    /// Attempts in a row that met overload.
+    overloads: u32,
     /// Set while the receiver is down.
     probing: Option<Probing>,
     /// What the latest `Retry-After` asked for, which probes respect.
@@ -77,7 +78,7 @@ impl Lane {
             on_disk: None,
             refilling: false,
             concurrency: Concurrency::default(),
-            overloaded: false,
+            overloads: 0,
             probing: None,
             quiet_until: Duration::ZERO,
             configured_at: webhook.updated_at,
@@ -204,6 +205,12 @@ impl Lane {
         let (limit, earliest) = match (self.ready.front()?.replay, &self.probing) {
             (Some(_), _) => (self.max_concurrency, Duration::ZERO),
             (None, Some(probing)) => (1, probing.next_at.max(self.quiet_until)),
+            // A result that has yet to commit may be the one that finds the receiver down.
+            (None, None)
+                if self.overloads >= DOWN_AFTER && self.under_way() > self.in_flight as usize =>
+            {
+                return None;
+            }
             (None, None) => (self.concurrency.limit(self.max_concurrency), Duration::ZERO),
         };
         (self.in_flight < limit).then_some(self.next_start.max(earliest))
@@ -213,7 +220,7 @@ impl Lane {
     pub fn claim(&self, now: Now) -> Option<Claim> {
         self.start_at().filter(|at| *at <= now.uptime)?;
         let is_small = self.ready.front()?.bytes <= SMALL_BYTES;
-        let sole = self.in_flight == 0 && !self.overloaded && is_small;
+        let sole = self.in_flight == 0 && self.overloads == 0 && is_small;
         Some(if sole { Claim::Sole } else { Claim::Further })
     }
 
@@ -249,8 +256,9 @@ impl Lane {
             self.concurrency.grow(self.max_concurrency);
         }
         self.in_flight -= 1;
-        self.overloaded = matches!(signal, Signal::Overloaded { .. });
-        self.concurrency.finished(self.overloaded, self.max_concurrency, self.in_flight);
+        let overloaded = matches!(signal, Signal::Overloaded { .. });
+        self.overloads = if overloaded { self.overloads.saturating_add(1) } else { 0 };
+        self.concurrency.finished(overloaded, self.max_concurrency, self.in_flight);
     }
 
     pub fn recorded(&mut self, job: &Job, due_at: Option<Timestamp>, now: Now) {

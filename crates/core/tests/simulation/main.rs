@@ -95,6 +95,7 @@ fn an_outage_gets_only_probes_at_growing_intervals_and_its_end_drains_the_backlo
     let sends = World::run(scenario).sends;
 
     let probes: Vec<_> = sends.iter().filter(|(_, job)| job.trigger == Trigger::Probe).collect();
+    assert!(sends.iter().take_while(|(_, job)| job.trigger != Trigger::Probe).count() < 24);
     let gaps: Vec<_> = probes.windows(2).map(|pair| (pair[1].0 - pair[0].0).as_secs()).collect();
     assert_eq!(gaps[..8], [2, 4, 8, 16, 32, 60, 60, 60]);
     assert!(probes.windows(2).all(|pair| pair[0].1.delivery != pair[1].1.delivery));
