@@ -1,25 +1,28 @@
 //! Sends alerts over SMTP.
 
 mod letter;
+mod relay;
 
 use std::{error::Error, path::Path, time::Duration};
 
 use lettre::{
-    AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
+    Message,
     message::{Mailbox, MultiPart},
-    transport::smtp::{
-        authentication::Credentials,
-        client::{Certificate, Tls, TlsParameters},
-    },
+    transport::smtp,
 };
-use percent_encoding::percent_decode_str;
 use surehook_core::{alert::Alert, secret::Secret, text::Email};
+use tokio::time::timeout;
 use url::Url;
 
-use self::letter::Letter;
+use self::{letter::Letter, relay::Relay};
 
-/// For the whole exchange. The library's own timeout covers only connecting.
-pub const SEND_TIME: Duration = Duration::from_secs(20);
+/// The library's own timeout covers only connecting, and not the greeting or the login.
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+/// Longer, since a server may scan a mail before it answers, and giving up then repeats the mail.
+const ACCEPT_TIME: Duration = Duration::from_secs(45);
+const QUIT_TIME: Duration = Duration::from_secs(1);
+pub const LONGEST_SEND: Duration =
+    CONNECT_TIME.saturating_add(ACCEPT_TIME).saturating_add(QUIT_TIME);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -33,21 +36,34 @@ pub enum SendError {
     /// It refuses this mail, one of its addresses, or us.
     #[error("{0}")]
     Refused(String),
+    /// It was offered the mail and fell silent, so it may have taken it.
+    #[error("the mail was not confirmed within {ACCEPT_TIME:?}")]
+    Unconfirmed,
+}
+
+impl From<smtp::Error> for SendError {
+    fn from(error: smtp::Error) -> Self {
+        // Any reply but 421 may be about this mail alone, such as a full mailbox.
+        match error.is_client() || error.status().is_some_and(|code| u16::from(code) != 421) {
+            true => Self::Refused(error.to_string()),
+            false => Self::Unreachable(error.to_string()),
+        }
+    }
 }
 
 pub struct Mailer {
-    transport: AsyncSmtpTransport<Tokio1Executor>,
+    relay: Relay,
     from: Mailbox,
 }
 
 impl Mailer {
     pub fn new(url: &Secret, from: &str, ca_file: Option<&Path>) -> Result<Self, SetupError> {
-        let transport = transport(url.expose(), ca_file)
+        let relay = Relay::new(url.expose(), ca_file)
             .map_err(|why| SetupError(format!("SUREHOOK_SMTP_URL: {why}")))?;
         let from = from
             .parse()
             .map_err(|_| SetupError("SUREHOOK_MAIL_FROM must be an e-mail address".into()))?;
-        Ok(Self { transport, from })
+        Ok(Self { relay, from })
     }
 
     /// `id` is the same on each try, so that mail systems can drop a repeat.
@@ -61,18 +77,15 @@ impl Mailer {
         let message = self
             .message(id, to, alert, link)
             .map_err(|error| SendError::Refused(error.to_string()))?;
-        match tokio::time::timeout(SEND_TIME, self.transport.send(message)).await {
-            Ok(Ok(_)) => Ok(()),
-            // Any reply but 421 may be about this mail alone, such as a full mailbox.
-            Ok(Err(error))
-                if error.is_client()
-                    || error.status().is_some_and(|code| u16::from(code) != 421) =>
-            {
-                Err(SendError::Refused(error.to_string()))
-            }
-            Ok(Err(error)) => Err(SendError::Unreachable(error.to_string())),
-            Err(_) => Err(SendError::Unreachable(format!("no answer within {SEND_TIME:?}"))),
-        }
+        let silent = |_| SendError::Unreachable(format!("no answer within {CONNECT_TIME:?}"));
+        let mut connection =
+            timeout(CONNECT_TIME, self.relay.connect()).await.map_err(silent)??;
+        let bytes = message.formatted();
+        let sent = timeout(ACCEPT_TIME, connection.send(message.envelope(), &bytes));
+        sent.await.map_err(|_| SendError::Unconfirmed)??;
+        // The mail has been taken, whatever comes of this.
+        let _ = timeout(QUIT_TIME, connection.abort()).await;
+        Ok(())
     }
 
     fn message(
@@ -92,39 +105,4 @@ impl Mailer {
         }
         Ok(message.multipart(MultiPart::alternative_plain_html(letter.text(), letter.html()))?)
     }
-}
-
-/// Unlike the library's own reading of URLs, this never falls back to plain text unasked.
-fn transport(
-    url: &str,
-    ca_file: Option<&Path>,
-) -> Result<AsyncSmtpTransport<Tokio1Executor>, Box<dyn Error>> {
-    let url = Url::parse(url)?;
-    let host = url.host_str().ok_or("has no host")?.trim_matches(['[', ']']);
-    let secure = || -> Result<_, Box<dyn Error>> {
-        let mut parameters = TlsParameters::builder(host.into());
-        if let Some(path) = ca_file {
-            parameters =
-                parameters.add_root_certificate(Certificate::from_pem(&std::fs::read(path)?)?);
-        }
-        Ok(parameters.build()?)
-    };
-    let (tls, port) = match (url.scheme(), url.query()) {
-        ("smtps", None) => (Tls::Wrapper(secure()?), 465),
-        ("smtp", None | Some("tls=required")) => (Tls::Required(secure()?), 587),
-        ("smtp", Some("tls=none")) => (Tls::None, 25),
-        _ => {
-            return Err(
-                "must be smtps://host, smtp://host (STARTTLS) or smtp://host?tls=none".into()
-            );
-        }
-    };
-    let mut builder = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(host)
-        .port(url.port().unwrap_or(port))
-        .tls(tls);
-    if let Some(password) = url.password() {
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        builder = builder.credentials(Credentials::new(decode(url.username()), decode(password)));
-    }
-    Ok(builder.build())
 }

@@ -53,19 +53,24 @@ async fn raise(
         _ => it.progress.given_up_at(&webhook.policy),
     });
     let cause = trouble.last_failure.as_ref().map(|failure| failure.cause);
+    // Mail leaves the server, and is forwarded and kept.
+    let hide = |text: String| match webhook.destination.url() {
+        Some(url) => url.hide_path_tokens(&text),
+        None => text,
+    };
     let alert = Alert {
         kind,
         space: space.id.clone(),
         webhook: webhook.id.clone(),
         webhook_name: webhook.name.clone(),
-        url: webhook.destination.place(),
+        url: hide(webhook.destination.place()),
         since,
         error_label: cause.map(|cause| cause.label()),
         cause,
         fix: cause.map(|cause| cause.fix(&config.egress_ips)),
         waiting: trouble.waiting,
         first_given_up_at: given_up.min().filter(|_| kind != AlertKind::Recovered),
-        detail: trouble.last_failure.map(|failure| failure.detail),
+        detail: trouble.last_failure.map(|failure| hide(failure.detail)),
         failed: trouble.failed,
         struggling: trouble.struggling,
         object_ids: trouble.object_ids,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use surehook_core::alert::Alert;
-use surehook_mail::{Mailer, SEND_TIME, SendError};
+use surehook_mail::{LONGEST_SEND, Mailer, SendError};
 use surehook_store::{Mail, Result, Transaction};
 use url::Url;
 
@@ -13,7 +13,7 @@ use crate::{Config, Engine};
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A refusal may be the operator's to fix, such as a wrong password, so it is tried again too.
 const LONGEST_REFUSED_PAUSE: Duration = Duration::from_mins(5);
-const REFUSED_PATIENCE: Duration = Duration::from_hours(7 * 24);
+const PATIENCE: Duration = Duration::from_hours(7 * 24);
 
 /// A stop waits for the mail in hand, which would otherwise be sent twice.
 pub async fn run(engine: &Engine) {
@@ -42,37 +42,39 @@ async fn send_next(engine: &Engine, mailer: &Mailer) -> Result<Round> {
     if !is_leader(engine) || !engine.store.has_due_mail().await? {
         return Ok(Round::Idle);
     }
-    let claim = |tx: &mut Transaction| tx.claim_mail(tx.now + SEND_TIME + 5 * SECOND);
+    let claim = |tx: &mut Transaction| tx.claim_mail(tx.now + LONGEST_SEND + 5 * SECOND);
     let Some(mail) = engine.store.change(claim).await? else { return Ok(Round::Idle) };
     let id = format!("surehook-{}-{}", mail.created_at.0, mail.seq);
     let result = mailer.send(&id, &mail.to, &mail.alert, &link(&mail.alert, &engine.config)).await;
     if let Err(error) = &result {
         tracing::warn!(%error, webhook = %mail.alert.webhook, "could not send an alert e-mail");
     }
-    let settle = move |tx: &mut Transaction| {
-        match result {
-            Err(SendError::Unreachable(_)) => {
-                return tx.put_off_mail(&mail, tx.now).map(|()| Round::ServerAway);
-            }
-            // One bad address must not keep the mail from the others.
-            Err(SendError::Refused(_)) if mail.to.len() > 1 => {
-                mail.to.iter().try_for_each(|one| {
-                    tx.add_mail(&Mail { to: vec![one.clone()], ..mail.clone() })
-                })?;
-                tx.delete_mail(&mail)?;
-            }
-            Err(SendError::Refused(_)) if tx.now < mail.created_at + REFUSED_PATIENCE => {
-                tx.put_off_mail(
-                    &mail,
-                    tx.now + tx.now.since(mail.created_at).clamp(SECOND, LONGEST_REFUSED_PAUSE),
-                )?;
-            }
-            Err(SendError::Refused(_)) => tx.delete_mail(&mail)?,
-            Ok(()) => tx.mail_sent(&mail)?,
+    engine.store.change(move |tx| settle(tx, &mail, result.err())).await
+}
+
+fn settle(tx: &mut Transaction, mail: &Mail, error: Option<SendError>) -> Result<Round> {
+    // Waiting as long as the mail has waited so far doubles the pause each time.
+    let age = tx.now.since(mail.created_at);
+    match error {
+        None => tx.mail_sent(mail)?,
+        Some(SendError::Unreachable(_)) => {
+            return tx.put_off_mail(mail, tx.now).map(|()| Round::ServerAway);
         }
-        Ok(Round::Done)
-    };
-    engine.store.change(settle).await
+        // One bad address must not keep the mail from the others.
+        Some(SendError::Refused(_)) if mail.to.len() > 1 => {
+            for address in &mail.to {
+                tx.add_mail(&Mail { to: vec![address.clone()], ..mail.clone() })?;
+            }
+            tx.delete_mail(mail)?;
+        }
+        Some(_) if age >= PATIENCE => tx.delete_mail(mail)?,
+        Some(SendError::Refused(_)) => {
+            tx.put_off_mail(mail, tx.now + age.clamp(SECOND, LONGEST_REFUSED_PAUSE))?;
+        }
+        // Each try may arrive, so they must be few.
+        Some(SendError::Unconfirmed) => tx.put_off_mail(mail, tx.now + 4 * age)?,
+    }
+    Ok(Round::Done)
 }
 
 fn link(alert: &Alert, config: &Config) -> Url {

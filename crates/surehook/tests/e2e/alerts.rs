@@ -154,6 +154,34 @@ async fn a_silent_or_busy_mail_server_delays_mail_loses_none_and_never_delays_de
 }
 
 #[tokio::test]
+async fn a_mail_that_is_confirmed_late_or_never_is_not_repeated_ahead_of_the_next() {
+    let story = async |address: &str| {
+        let (smtp, receiver) = (Smtp::start(None).await, Receiver::answering(500).await);
+        let server = mailing(Setup::new(), &smtp).start().await;
+        failing_webhook(&server, &receiver, json!({"alert_emails": [address]})).await;
+        smtp.received(1).await;
+        failing_webhook(&server, &receiver, json!({})).await;
+        assert_eq!(smtp.received(2).await[1].to, ["dev@shop.test"]);
+        assert_eq!(server.log().contains("not confirmed"), address.starts_with("mute"));
+    };
+    tokio::join!(story("slow@shop.test"), story("mute@shop.test"), story("rude@shop.test"));
+}
+
+#[tokio::test]
+async fn a_token_in_the_urls_path_stays_out_of_alerts() {
+    let (smtp, token) = (Smtp::start(None).await, "Zx81kQp0aLm2Ty7Rb4Wc");
+    let moved = format!("Location: /order-notifications/{token}/\r\n");
+    let receiver = Receiver::new(move |_| Answer::with(301, &moved, b"")).await;
+    let server = mailing(Setup::new(), &smtp).start().await;
+    let url = receiver.url.replace("hook", &format!("order-notifications/{token}"));
+    failing_webhook(&server, &receiver, json!({"url": url})).await;
+
+    let mail = smtp.received(1).await.remove(0);
+    assert_eq!(mail.text.matches("/order-notifications/***").count(), 2, "{mail:?}");
+    assert!(!format!("{mail:?} {:?}", server.list("events?space=system").await).contains(token));
+}
+
+#[tokio::test]
 async fn one_bad_address_does_not_keep_the_mail_from_the_others() {
     let (smtp, receiver) = (Smtp::start(None).await, Receiver::answering(500).await);
     let server = mailing(Setup::new(), &smtp).start().await;

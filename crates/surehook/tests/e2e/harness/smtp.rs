@@ -1,6 +1,8 @@
-//! An SMTP server. It refuses recipients whose address starts with `nobody` or `full`.
+//! An SMTP server. It refuses recipients whose address starts with `nobody` or `full`. It takes
+//! mail for the others, but confirms it late for `slow` and never for `mute`, and after mail for
+//! `rude` it ignores QUIT.
 
-use std::{io, sync::Arc};
+use std::{future::pending, io, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use mail_parser::MessageParser;
@@ -30,6 +32,12 @@ pub struct Mail {
     pub html: String,
     pub login: Option<String>,
     pub was_encrypted: bool,
+}
+
+impl Mail {
+    fn is_for(&self, start: &str) -> bool {
+        self.to.iter().any(|address| address.starts_with(start))
+    }
 }
 
 #[derive(Default)]
@@ -103,7 +111,7 @@ async fn talk(
         (BufReader::new(stream), Mail { was_encrypted, ..Mail::default() });
     let mood = state.lock().mood;
     match mood {
-        Mood::Silent => return std::future::pending().await,
+        Mood::Silent => return pending().await,
         Mood::Busy => return stream.write_all(b"421 try later\r\n").await,
         Mood::Working if greets => stream.write_all(b"220 ready\r\n").await?,
         Mood::Working => {}
@@ -118,6 +126,7 @@ async fn talk(
         {
             ["EHLO", ..] => "250-hello\r\n250-STARTTLS\r\n250 AUTH PLAIN",
             ["STARTTLS"] => return stream.write_all(b"220 go ahead\r\n").await,
+            ["QUIT"] if mail.is_for("rude") => pending().await,
             ["QUIT"] => return stream.write_all(b"221 bye\r\n").await,
             ["AUTH", "PLAIN", login] => {
                 mail.login = String::from_utf8(STANDARD.decode(login).unwrap()).ok();
@@ -143,7 +152,10 @@ async fn talk(
                     html,
                     ..mail.clone()
                 });
-                "250 queued"
+                if mail.is_for("slow") {
+                    tokio::time::sleep(Duration::from_secs(25)).await;
+                }
+                if mail.is_for("mute") { pending().await } else { "250 queued" }
             }
             _ => "250 ok",
         };
