@@ -80,6 +80,8 @@ checked_text!(
     /// The id that receivers see: the publisher's own, or else the event's UUID.
     EventId, 128, |text| match text {
         "batch" | "feed" => Err("is the name of a route under /events; choose another id".into()),
+        // Standard Webhooks forbids it, and some verifiers refuse such a request.
+        _ if text.contains('.') => Err("cannot hold a full stop, as signatures end the id with one".into()),
         _ => path_safe(text),
     }
 );

@@ -45,6 +45,7 @@ async fn mistakes_are_named() {
         ("events", r#"{"name": "a", "data": {"x": }}"#.into(), 400, "not valid JSON in data"),
         ("events", "[]".into(), 400, "JSON object"),
         ("events", event(json!({"id": format!("wke-{:032}", 1)})).to_string(), 422, "generated id"),
+        ("events", event(json!({"id": "order.1"})).to_string(), 422, "id: cannot hold a full stop"),
         ("webhooks", "{}".into(), 422, "url: is required"),
         (
             "webhooks",
