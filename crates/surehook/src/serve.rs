@@ -48,6 +48,8 @@ impl Server {
         store_config.min_free_bytes = u64::from(settings.min_free_disk_mb) * 1_000_000;
         let listener = TcpListener::bind(settings.listen.as_str()).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
+        // The usual queue of 128 drops part of a burst of connections, which then take a second.
+        rustix::net::listen(&listener, 4096)?;
         let address = listener.local_addr()?;
         if address.ip().is_unspecified() && settings.public_url.is_none() {
             tracing::warn!(

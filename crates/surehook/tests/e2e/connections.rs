@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use rustix::process::Resource;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::*;
 
@@ -112,8 +112,36 @@ async fn idle_clients_cannot_take_the_descriptors_that_deliveries_need() {
     server.add_webhook(&receiver.url, json!({})).await;
     let mut idlers = Vec::new();
     for _ in 0..128 {
-        idlers.push(TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap());
+        idlers.push(server.connect().await);
     }
     server.publish(json!({})).await;
     receiver.received(1).await;
+}
+
+#[tokio::test]
+async fn silent_clients_give_way_to_a_publisher_and_a_long_poll_does_not() {
+    let server = Setup::new().after("ulimit -n 128").start().await;
+    let mut poll = server.connect().await;
+    let request = format!(
+        "GET /api/v1/events/feed?wait=60s HTTP/1.0\r\nAuthorization: Bearer {ADMIN_KEY}\r\n\r\n"
+    );
+    poll.write_all(request.as_bytes()).await.unwrap();
+    let mut silent = Vec::new();
+    for start in ["", "POST /api/v1/ev", "GET /health HTTP/1.1\r\nHost: x\r\n\r\nGET /"].repeat(20)
+    {
+        silent.push(server.connect().await);
+        silent.last_mut().unwrap().write_all(start.as_bytes()).await.unwrap();
+    }
+    let (event, mut feed) = (server.publish(json!({})).await, String::new());
+    poll.read_to_string(&mut feed).await.unwrap();
+    assert!(feed.contains(&event), "{feed}");
+}
+
+#[tokio::test]
+async fn a_client_that_never_reads_its_replies_loses_its_connection() {
+    let server = Server::start().await;
+    let mut client = server.connect().await;
+    let requests = "GET /api/v1/openapi.json HTTP/1.1\r\nHost: x\r\n\r\n".repeat(2000);
+    client.write_all(requests.as_bytes()).await.unwrap();
+    eventually("a reset", async || client.take_error().unwrap()).await;
 }

@@ -1,6 +1,7 @@
 //! Calls to the API, and the steps that most stories share.
 
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
+use tokio::net::TcpStream;
 
 use super::{Run, Value, eventually, json, merged, text};
 
@@ -60,6 +61,11 @@ impl Api {
 
     pub fn with_key(&self, key: &str) -> Self {
         Self { key: key.into(), ..self.clone() }
+    }
+
+    /// For what no HTTP client would do.
+    pub async fn connect(&self) -> TcpStream {
+        TcpStream::connect(self.url.trim_start_matches("http://")).await.unwrap()
     }
 
     /// A command that talks to this server. `more` is for arguments with spaces in them.
