@@ -1,9 +1,10 @@
 //! A store over time: reads when it is large, retention under load, and churn.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
+use surehook_core::time::Timestamp;
 
 use crate::{
     Options,
@@ -24,7 +25,7 @@ const FILLING: Workload = Workload {
 };
 
 pub async fn run(options: &Options) -> anyhow::Result<()> {
-    let mut system = System::surehook(options).await?;
+    let system = System::surehook(options).await?;
     let rare = add_rare_rows(&system).await?;
     let customers = Customers::set_up(&system, &FILLING).await?;
     for _ in 0..options.attempts / 4000 {
@@ -50,12 +51,6 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     let on_top = Workload { name: "on-top", ..STANDARD };
     load::print(&[load::measure(&system, &on_top, Duration::from_secs(options.seconds)).await?]);
 
-    // Retention then finds all of it expired.
-    system.kill().await?;
-    system.add_flag("--retention=1s");
-    system.start_again().await?;
-    println!("\n{}, while retention removes all of that", LATENCY.summary);
-    load::print(&[load::measure(&system, &LATENCY, Duration::from_secs(options.seconds)).await?]);
     Ok(())
 }
 
@@ -149,6 +144,37 @@ pub async fn retention(options: &Options) -> anyhow::Result<()> {
             system.peak_megabytes().unwrap_or_default()
         );
     }
+    Ok(())
+}
+
+/// Latency while a million events that have all expired are removed.
+pub async fn purge(options: &Options) -> anyhow::Result<()> {
+    const EVENTS: usize = 1_000_000;
+    let (mut system, filling) =
+        (System::surehook(options).await?, Workload { batch: 50, publishers: 2, ..STANDARD });
+    let customers = Customers::set_up(&system, &filling).await?;
+    for _ in 0..EVENTS / 1000 {
+        customers.publish(&system, &filling, Until::Events(1000)).await?;
+        customers.ledger.catch_up(2000).await;
+    }
+    customers.ledger.settle().await;
+    let expired = format!("/api/v1/events?limit=1&to={}", Timestamp::from(SystemTime::now()));
+    let time = Duration::from_secs(options.seconds);
+    let before = load::measure(&system, &LATENCY, time).await?;
+
+    system.kill().await?;
+    system.add_flag("--retention=1s");
+    system.start_again().await?;
+    let (started, mut client) = (Instant::now(), system.client().await?);
+    let during = load::measure(&system, &Workload { name: "during", ..LATENCY }, time).await?;
+    let mut has_more = async || anyhow::Ok(client.get(&expired).await?["items"] != json!([]));
+    ensure!(has_more().await?, "the removal ended before the run did; give fewer --seconds");
+    while has_more().await? {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    println!("\npurge: {}, before and while a million events are removed", LATENCY.summary);
+    load::print(&[before, during]);
+    println!("the removal took {:.0} s", started.elapsed().as_secs_f64());
     Ok(())
 }
 

@@ -1,6 +1,12 @@
-//! Whether a backlog behind a receiver that never answers delays other spaces.
+//! Whether a receiver or a name server that never answers delays other spaces.
 
-use std::{net::TcpListener, sync::Arc, time::Duration};
+use std::{
+    net::{TcpListener, UdpSocket},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::json;
 
 use crate::{
     Options,
@@ -28,6 +34,23 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         "\nisolation: {}, while {waiting} wait for a receiver that never answers",
         LATENCY.summary
     );
+    load::print(&[measured]);
+    Ok(())
+}
+
+pub async fn silent_dns(options: &Options) -> anyhow::Result<()> {
+    let silent = UdpSocket::bind("127.0.0.1:0")?;
+    let flag = format!("--dns-servers={}", silent.local_addr()?);
+    let system = System::surehook_with(options, &[&flag]).await?;
+    let mut client = system.client().await?;
+    for space in 0..10 {
+        let urls: Vec<_> = (0..100).map(|it| format!("https://shop-{space}-{it}.test/")).collect();
+        let space = system.add_space(&mut client, &format!("silent-{space}"), &urls, "{}").await?;
+        let event = json!({"space": space, "name": "payment.completed", "data": 1});
+        client.post("/api/v1/events/batch", json!({"events": vec![event; 10]})).await?;
+    }
+    let measured = load::measure(&system, &LATENCY, Duration::from_secs(options.seconds)).await?;
+    println!("\nsilent-dns: {}, while 1,000 names get no answer", LATENCY.summary);
     load::print(&[measured]);
     Ok(())
 }

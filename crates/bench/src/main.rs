@@ -9,6 +9,7 @@ mod ledger;
 mod load;
 mod node;
 mod outage;
+mod overload;
 mod receiver;
 mod relay;
 mod restart;
@@ -89,6 +90,8 @@ fn scenario_names() -> Vec<&'static str> {
         .map(|workload| workload.name)
         .chain([
             "isolation",
+            "silent-dns",
+            "overload",
             "restart",
             "takeover",
             "outage",
@@ -96,6 +99,7 @@ fn scenario_names() -> Vec<&'static str> {
             "recover",
             "history",
             "retention",
+            "purge",
             "churn",
             "commands",
             "real",
@@ -115,12 +119,15 @@ async fn main() -> anyhow::Result<()> {
     for scenario in &options.scenarios {
         match scenario.as_str() {
             "isolation" => isolation::run(&options).await?,
+            "silent-dns" => isolation::silent_dns(&options).await?,
+            "overload" => overload::run(&options).await?,
             "restart" => restart::run(&options).await?,
             "takeover" => restart::takeover(&options).await?,
             "outage" => outage::run(&options).await?,
             "blocked" => outage::blocked(&options).await?,
             "history" => history::run(&options).await?,
             "retention" => history::retention(&options).await?,
+            "purge" => history::purge(&options).await?,
             "churn" => history::churn(&options).await?,
             "commands" => commands::run(&options).await?,
             "real" => scale::real(&options).await?,

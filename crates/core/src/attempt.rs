@@ -16,6 +16,8 @@ use crate::{
 
 /// How much of a response's body is kept.
 pub const EXCERPT_BYTES: usize = 512;
+/// What a receiver answers when it, and not one event, is in trouble.
+pub const OVERLOAD_STATUSES: [u16; 4] = [429, 502, 503, 504];
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
 
 words! {
@@ -184,16 +186,14 @@ impl Attempt {
 }
 
 pub(crate) fn is_overload(status_code: Option<u16>) -> bool {
-    matches!(status_code, None | Some(429 | 502..=504))
+    status_code.is_none_or(|code| OVERLOAD_STATUSES.contains(&code))
 }
 
 fn parse_retry_after(text: &str, now: Timestamp) -> Option<Duration> {
-    let wait = if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        Duration::from_secs(text.parse().unwrap_or(u64::MAX))
-    } else {
-        Timestamp::from(httpdate::parse_http_date(text).ok()?).since(now)
-    };
-    Some(wait.min(MAX_RETRY_AFTER))
+    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(Duration::from_secs(text.parse().unwrap_or(u64::MAX)));
+    }
+    Some(Timestamp::from(httpdate::parse_http_date(text).ok()?).since(now))
 }
 
 fn cut(mut text: String, bytes: usize) -> String {
@@ -218,17 +218,35 @@ fn kept_headers(request: &Request, response: &Response) -> HeaderLines {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_retry_after_is_read_or_ignored(
+            text in "[-+ ]?[0-9]{0,22}.?|(Sat|Fri|.), [0-3][0-9] (Jan|Dec) [129][09][0-9]{2} [0-2]0:00:[0-6]0 GMT",
+        ) {
+            let wait = parse_retry_after(&text, Timestamp(0));
+            prop_assert!(wait.is_none() || text.ends_with("GMT") || !text.contains(['-', '+', ' ']));
+        }
+    }
+
     #[test]
-    fn retry_after_is_honoured_or_clamped() {
+    fn retry_after_is_seconds_or_a_date() {
         let now = "2027-01-02T10:00:00Z".parse().unwrap();
         for (text, seconds) in [
             ("120", Some(120)),
             ("Sat, 02 Jan 2027 10:05:00 GMT", Some(300)),
             ("Sat, 02 Jan 2027 09:00:00 GMT", Some(0)),
-            ("Sun, 02 Jan 2028 10:00:00 GMT", Some(3600)),
-            ("99999999999999999999", Some(3600)),
+            ("Sun, 02 Jan 2028 10:00:00 GMT", Some(365 * 24 * 3600)),
+            ("99999999999999999999", Some(u64::MAX)),
             ("-1", None),
             ("", None),
         ] {

@@ -1,13 +1,11 @@
 //! Bulk replay and recover: stored jobs that reopen deliveries a chunk at a time.
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::{
     delivery::{Delivery, DeliveryState, FailureReason},
-    diagnosis::ErrorLabel,
-    id::{BulkId, EventId, SpaceSeq, WebhookId},
-    text::Line,
+    id::{BulkId, SpaceSeq},
+    query::DeliveryQuery,
     time::Timestamp,
     webhook::Webhook,
 };
@@ -26,19 +24,6 @@ words! {
         Done = "done",
         Cancelled = "cancelled",
     }
-}
-
-/// The filters of the delivery list.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-pub struct Selection {
-    pub webhook: Option<WebhookId>,
-    pub event: Option<EventId>,
-    pub object_id: Option<Line>,
-    /// `None` in a recover, which takes both `failed` and `scheduled`.
-    pub state: Option<DeliveryState>,
-    pub error_label: Option<ErrorLabel>,
-    pub from: Option<Timestamp>,
-    pub to: Option<Timestamp>,
 }
 
 /// A job's progress at one webhook. Each goes at its own pace, so a slow one holds up no other.
@@ -64,7 +49,8 @@ pub struct Bulk {
     pub space: SpaceSeq,
     pub id: BulkId,
     pub kind: BulkKind,
-    pub selection: Selection,
+    /// Its `state` is `None` in a recover, which takes both `failed` and `scheduled`.
+    pub selection: DeliveryQuery,
     /// The job covers nothing newer than these.
     pub last_delivery: i64,
     pub last_event: i64,

@@ -1,9 +1,35 @@
-//! Paging through lists.
+//! Asking for part of a list.
 
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+
+use crate::{
+    delivery::DeliveryState,
+    diagnosis::ErrorLabel,
+    id::{EventId, SpaceId, WebhookId},
+    text::Line,
+    time::Timestamp,
+};
+
+/// Which deliveries a list or a bulk replay covers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams, ToSchema)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct DeliveryQuery {
+    pub space: Option<SpaceId>,
+    pub webhook: Option<WebhookId>,
+    pub event: Option<EventId>,
+    pub object_id: Option<Line>,
+    pub state: Option<DeliveryState>,
+    /// The label of the last attempt.
+    pub error_label: Option<ErrorLabel>,
+    /// Created at or after this time.
+    pub from: Option<Timestamp>,
+    /// Created at or before this time.
+    pub to: Option<Timestamp>,
+}
 
 /// A place in a list: a sequence number, so that rows of one millisecond still have an order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,19 +1,14 @@
 //! Prometheus metrics. No label holds a space or webhook, so their number is fixed.
 
-use std::{
-    sync::atomic::AtomicU64,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use surehook_sender::OwnFault;
-
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::Gauge,
+        gauge::ConstGauge,
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -22,6 +17,7 @@ use surehook_core::{
     access::Permission, attempt::Attempt, diagnosis::ErrorLabel, health::HealthState,
     webhook::WebhookStatus,
 };
+use surehook_sender::OwnFault;
 use surehook_store::Queue;
 
 use crate::{Caller, Engine, Error, Result, now};
@@ -122,11 +118,8 @@ impl Engine {
                 .filter(|it| it.health.state == state && it.is_enabled())
                 .count() as f64
         };
-        let mut gauge = |name, help, value: f64| {
-            let gauge = Gauge::<f64, AtomicU64>::default();
-            gauge.set(value);
-            registry.register(name, help, gauge);
-        };
+        let mut gauge =
+            |name, help, value: f64| registry.register(name, help, ConstGauge::new(value));
         gauge(
             "webhooks_failing",
             "Webhooks whose health is failing",

@@ -20,13 +20,14 @@ pub enum Family {
     V6,
 }
 
+fn name_server(address: &SocketAddr) -> NameServerConfig {
+    let mut server = NameServerConfig::udp_and_tcp(address.ip());
+    server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+    server
+}
+
 impl Dns {
     pub fn new(servers: &[SocketAddr]) -> Result<Self, SetupError> {
-        let name_server = |address: &SocketAddr| {
-            let mut server = NameServerConfig::udp_and_tcp(address.ip());
-            server.connections.iter_mut().for_each(|connection| connection.port = address.port());
-            server
-        };
         let builder = match servers {
             [] => TokioResolver::builder_tokio(),
             _ => Ok(TokioResolver::builder_with_config(
@@ -77,5 +78,62 @@ impl Dns {
                     .into())
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hickory_resolver::proto::{
+        op::{Message, ResponseCode},
+        rr::{RData, Record},
+    };
+    use tokio::net::UdpSocket;
+
+    use super::*;
+
+    /// Every name under `corp.` is 127.0.0.2.
+    async fn answer(socket: UdpSocket) {
+        let mut packet = [0; 1500];
+        while let Ok((length, client)) = socket.recv_from(&mut packet).await {
+            let mut reply = Message::from_vec(&packet[..length]).unwrap().into_response();
+            let name = reply.queries[0].name().clone();
+            let record = |last| {
+                Record::from_rdata(
+                    name.clone(),
+                    60,
+                    RData::A(std::net::Ipv4Addr::new(127, 0, 0, last).into()),
+                )
+            };
+            match name.to_ascii().as_str() {
+                "shop.test." => reply.answers.push(record(1)),
+                "broken.test." => reply.metadata.response_code = ResponseCode::ServFail,
+                name if name.ends_with(".corp.") => reply.answers.push(record(2)),
+                _ => reply.metadata.response_code = ResponseCode::NXDomain,
+            }
+            socket.send_to(&reply.to_vec().unwrap(), client).await.unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_search_domain_serves_only_names_that_do_not_exist() {
+        let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let (servers, search) = (
+            vec![name_server(&socket.local_addr().unwrap())],
+            vec![Name::from_ascii("corp.").unwrap()],
+        );
+        let config = ResolverConfig::from_parts(None, search, servers);
+        let mut builder =
+            TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
+        builder.options_mut().ndots = 5;
+        let dns = Dns(builder.build().unwrap());
+        tokio::spawn(answer(socket));
+
+        for (host, last) in [("shop.test", 1), ("billing.internal", 2)] {
+            assert_eq!(
+                dns.lookup(host, Family::V4).await.unwrap(),
+                [IpAddr::from([127, 0, 0, last])]
+            );
+        }
+        assert!(dns.lookup("broken.test", Family::V4).await.is_err());
     }
 }

@@ -2,7 +2,7 @@
 //! still where the reader saw it, so a crash or a second node repeats nothing.
 
 use surehook_core::{
-    bulk::{Bulk, BulkKind, BulkState, Part, Selection, Stage, pace},
+    bulk::{Bulk, BulkKind, BulkState, Part, Stage, pace},
     id::{BulkId, SpaceSeq, WebhookSeq},
     query::{Page, Paging},
     webhook::{Skip, Webhook},
@@ -41,17 +41,8 @@ fn first_missed(db: &mut Db, job: &Bulk) -> Result<i64> {
 }
 
 fn filter_of(job: &Bulk) -> Filter {
-    let Selection { event, object_id, state, error_label, from, to, .. } = job.selection.clone();
-    Filter {
-        space: Some(job.space),
-        event,
-        object_id,
-        state,
-        error_label,
-        from,
-        to,
-        ..Filter::default()
-    }
+    // Each part names its webhook by number.
+    Filter { webhook: None, ..Filter::of_deliveries(Some(job.space), job.selection.clone()) }
 }
 
 fn search<'a>(db: &mut Db, filter: &'a Filter, webhook: WebhookSeq) -> Result<Search<'a>> {

@@ -8,7 +8,7 @@ use crate::{
         History,
         search::{Direction, Search},
     },
-    retention::{STEP_ROWS, delete_events},
+    retention::delete_events,
     sql::{Db, Value, values},
 };
 
@@ -39,7 +39,7 @@ impl Store {
                 space.0
             );
             for day in hours.chunks(24) {
-                self.delete("summaries", &scope, day.into()).await?;
+                self.delete("summaries", &scope, day).await?;
             }
             self.step(move |tx| tx.db.update("spaces", "clearing", [values![space, None::<i64>]]))
                 .await?;
@@ -50,13 +50,15 @@ impl Store {
     async fn clear_events(&self, space: SpaceSeq) -> Result<()> {
         let mut after = 0;
         loop {
+            // Each event has deliveries too.
+            let count = self.step_rows() / 2;
             let find = move |db: &mut Db| {
                 let filter = Filter { space: Some(space), ..Filter::default() };
                 Search::new(db, History::Events, &filter)?.run(
                     db,
                     after + 1..i64::MAX,
                     Direction::OldestFirst,
-                    STEP_ROWS / 4,
+                    count,
                 )
             };
             let events = self.duty_reader.read(find).await?;

@@ -9,7 +9,7 @@ use surehook_core::{
 };
 
 use crate::{
-    Result,
+    Result, Store,
     sql::{
         Column, Db, Value,
         postgres::{LOCK_FAMILY, WRITE_LOCK},
@@ -19,12 +19,31 @@ use crate::{
 
 const EXPIRY: &str = "clock_timestamp() + ?1 * interval '1 millisecond'";
 
+impl Store {
+    /// `None` if the node's epoch has ended, and it must join again.
+    pub async fn renew(&self, renewal: Renewal) -> Result<Option<Lease>> {
+        self.lease_keeper.read(move |db| renew(db, &renewal)).await
+    }
+
+    pub async fn leave(&self, epoch: Epoch) -> Result<()> {
+        self.lease_keeper.read(move |db| leave(db, epoch)).await
+    }
+
+    /// How many nodes hold a lease.
+    pub async fn running_nodes(&self) -> Result<usize> {
+        let sql = "SELECT count(*) FROM nodes WHERE expires_at > clock_timestamp()";
+        match self.has_peers() {
+            true => self.readers.read(|db| db.one(sql, &[], |row| row.take())).await,
+            false => Ok(0),
+        }
+    }
+}
+
 fn take_turn(db: &mut Db) -> Result<()> {
     db.execute(&format!("SELECT pg_advisory_xact_lock({LOCK_FAMILY}, {})", WRITE_LOCK + 1), &[])
 }
 
-/// `None` if the node's epoch has ended, and it must join again.
-pub fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
+fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     let lease_ms = LEASE.as_millis() as i64;
     let epoch = match renewal.epoch {
         Some(Epoch(epoch)) => epoch,
@@ -37,8 +56,8 @@ pub fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     take_turn(db)?;
     db.execute(
         &format!(
-            "UPDATE nodes SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4 WHERE \
-                  epoch = ?2"
+            "UPDATE nodes SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4
+             WHERE epoch = ?2"
         ),
         &[lease_ms.into_value(), epoch.into_value(), renewal.leaving.into_value(), holdovers],
     )?;
@@ -103,7 +122,7 @@ fn free_frozen_write_lock(db: &mut Db) -> Result<()> {
     db.execute(&sql, &[])
 }
 
-pub fn leave(db: &mut Db, Epoch(epoch): Epoch) -> Result<()> {
+fn leave(db: &mut Db, Epoch(epoch): Epoch) -> Result<()> {
     take_turn(db)?;
     db.column::<i64>("DELETE FROM nodes WHERE epoch = ?1 RETURNING epoch", &values![epoch])
         .map(drop)

@@ -16,6 +16,7 @@ mod history;
 mod lease;
 mod mail;
 mod order;
+mod publishing;
 mod queue;
 mod readers;
 mod retention;
@@ -23,16 +24,22 @@ mod sessions;
 mod setup;
 pub mod snapshot;
 mod sql;
+mod steps;
 mod summaries;
 mod transaction;
 mod writer;
 
-use std::{path::PathBuf, sync::Arc, thread, time::SystemTime};
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    thread,
+    time::{Instant, SystemTime},
+};
 
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use surehook_core::{
     attempt::Attempt,
-    ownership::{Epoch, Lease, Renewal},
+    ownership::Epoch,
     scheduler::{Job, Refill},
     secret::Secret,
     time::Timestamp,
@@ -68,10 +75,8 @@ use self::{
         postgres::{Endpoint, Postgres},
         sqlite::Sqlite,
     },
-    writer::{Writer, inbox::Inbox, publish::Publish, record::Outcome},
+    writer::{Writer, inbox::Inbox, record::Outcome},
 };
-
-const SCREENINGS: usize = 3;
 
 pub fn now() -> Timestamp {
     SystemTime::now().into()
@@ -115,6 +120,7 @@ pub struct Store {
     duty_reader: Readers,
     /// Leases have a connection of their own, so that no load can make this node look dead.
     lease_keeper: Readers,
+    pace: Mutex<steps::Pace>,
     writer: Option<thread::JoinHandle<()>>,
 }
 
@@ -156,7 +162,10 @@ impl Store {
         let lease_keeper = Readers::open(has_peers.into(), || connect(true))?;
         let thread = thread::Builder::new().name("writer".into()).spawn(|| writer.run());
         let writer = Some(thread.map_err(Error::fault)?);
-        Ok((Self { shared, readers, payload_reader, duty_reader, lease_keeper, writer }, notices))
+        let pace = Mutex::new(steps::Pace::new(Instant::now()));
+        let store =
+            Self { shared, readers, payload_reader, duty_reader, lease_keeper, pace, writer };
+        Ok((store, notices))
     }
 
     /// The writer waits while this is held, so hold it briefly and never twice.
@@ -179,63 +188,11 @@ impl Store {
         Ok(())
     }
 
-    /// `None` if the node's epoch has ended.
-    pub async fn renew(&self, renewal: Renewal) -> Result<Option<Lease>> {
-        self.lease_keeper.read(move |db| lease::renew(db, &renewal)).await
-    }
-
-    pub async fn leave(&self, epoch: Epoch) -> Result<()> {
-        self.lease_keeper.read(move |db| lease::leave(db, epoch)).await
-    }
-
     /// Asks for the work of these slots: a [`Notice::Scanned`], the webhooks that have work
     /// waiting, and from then on what other nodes add.
     pub fn scan(&self, slots: Vec<i64>, version: u64) {
         let task = Box::new(move |writer: &mut Writer| writer.scan(slots, version));
         self.shared.inbox.add_bounded(|work| work.tasks.push_back(task));
-    }
-
-    /// Answers once the events, their keys and their deliveries are on disk.
-    pub async fn publish(
-        &self,
-        mut publications: Vec<Publication>,
-        precondition: Precondition,
-    ) -> Result<Answer> {
-        let mut tries = 0;
-        loop {
-            tries += 1;
-            publications = self.screened(publications, tries == SCREENINGS).await?;
-            let ((reply, replied), precondition) = (oneshot::channel(), precondition.clone());
-            let weight = writer::publish::weigh(&publications, &self.catalog());
-            self.shared.inbox.add_publish(Publish { publications, weight, precondition, reply })?;
-            match replied.await.map_err(|_| Error::stopped())?? {
-                (Err(Refusal { reason: RefusalReason::Unscreened, .. }), back) => {
-                    publications = back
-                }
-                (answer, _) => return Ok(answer),
-            }
-        }
-    }
-
-    async fn screened(
-        &self,
-        mut events: Vec<Publication>,
-        is_last_try: bool,
-    ) -> Result<Vec<Publication>> {
-        let mut has_questions = false;
-        for event in &mut events {
-            has_questions |= event.prepare_screening(&self.catalog());
-            event.is_last_try = is_last_try;
-        }
-        if !has_questions {
-            return Ok(events);
-        }
-        // On a thread of its own, one space's costly filters hold up no other's requests.
-        let screen = move || {
-            events.iter_mut().for_each(Publication::screen);
-            events
-        };
-        tokio::task::spawn_blocking(screen).await.map_err(Error::fault)
     }
 
     /// Keeps trying until the result commits, which a [`Notice::Committed`] then reports.

@@ -14,8 +14,6 @@ use crate::{
     sql::{Column, Db, Value, values},
 };
 
-/// Events and deliveries in one step. With half as many, it falls behind the top rate.
-pub const STEP_ROWS: usize = 512;
 /// Time for someone to put right a clock that has jumped ahead.
 const LONGEST_DOUBT: Duration = Duration::from_hours(24);
 const KEYS_KEPT: Duration = Duration::from_hours(24);
@@ -28,7 +26,7 @@ const EXPIRED: &str = "
     SELECT seq, space, (SELECT count(*) FROM deliveries WHERE event = e.seq) FROM events e
     WHERE seq IN rarray(?1) AND created_at + 0 < ?2
       AND NOT EXISTS (
-          SELECT 1 FROM bulk_jobs 
+          SELECT 1 FROM bulk_jobs
           WHERE ended_at IS NULL AND space + 0 = e.space AND last_event >= e.seq
       )
       AND NOT EXISTS (
@@ -79,19 +77,6 @@ fn purge_step(tx: &mut Transaction, events: Vec<i64>, cutoff: Timestamp) -> Resu
 }
 
 impl Store {
-    /// Rests as long as the step took. Any longer, and it could not keep up with the top rate.
-    pub(crate) async fn step(
-        &self,
-        step: impl FnOnce(&mut Transaction) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        let timed = |tx: &mut Transaction| {
-            let started = Instant::now();
-            step(tx).map(|()| started.elapsed())
-        };
-        tokio::time::sleep(self.change(timed).await?).await;
-        Ok(())
-    }
-
     /// One pass over everything. Returns the time that it spent on old events that must stay.
     pub async fn purge(&self, retention: Duration) -> Result<Duration> {
         let Some(now) = self.trusted_now(LONGEST_DOUBT).await? else { return Ok(Duration::ZERO) };
@@ -110,8 +95,8 @@ impl Store {
                 .peekable();
             wasted += if found.peek().is_none() { started.elapsed() } else { Duration::ZERO };
             while found.peek().is_some() {
-                let (mut events, mut rows) = (Vec::new(), 0);
-                while let Some((seq, _, deliveries)) = found.next_if(|_| rows < STEP_ROWS) {
+                let (mut events, mut rows, most) = (Vec::new(), 0, self.step_rows());
+                while let Some((seq, _, deliveries)) = found.next_if(|_| rows < most) {
                     events.push(seq);
                     rows += 1 + deliveries;
                 }
@@ -119,30 +104,27 @@ impl Store {
             }
         }
         self.purge_keys(now, now - retention.max(KEYS_KEPT)).await?;
-        self.purge_the_rest(now, retention).await.map(|()| wasted)
+        self.purge_the_rest(now, retention).await?;
+        self.purge_slices(cutoff).await.map(|()| wasted)
     }
 
     async fn purge_keys(&self, now: Timestamp, cutoff: Timestamp) -> Result<()> {
         let sql = "SELECT seq, created_at, (SELECT seq FROM events WHERE seq = k.seq / 2) AS event
-                   FROM event_keys k WHERE seq > ?1 ORDER BY seq LIMIT ?2";
+                   FROM event_keys k WHERE seq > ?1 ORDER BY seq LIMIT 1024";
         let mut after = 0;
         loop {
             let read = move |db: &mut Db| {
-                db.all(sql, &values![after, STEP_ROWS], |row| {
-                    Ok((row.take()?, row.take()?, row.maybe()?))
-                })
+                db.all(sql, &values![after], |row| Ok((row.take()?, row.take()?, row.maybe()?)))
             };
             let mut keys: Vec<(i64, Timestamp, Option<i64>)> = self.duty_reader.read(read).await?;
             // Keys from a clock that was ahead must not end the search.
             keys.retain(|(_, created_at, _)| *created_at < cutoff || *created_at > now + KEYS_KEPT);
             let Some((last, ..)) = keys.last() else { return Ok(()) };
             after = *last;
-            self.delete(
-                "event_keys",
-                "seq",
-                keys.iter().filter(|it| it.1 < cutoff && it.2.is_none()).map(|it| it.0).collect(),
-            )
-            .await?;
+            let unused = keys
+                .iter()
+                .filter(|(_, created_at, event)| *created_at < cutoff && event.is_none());
+            self.delete("event_keys", "seq", &unused.map(|it| it.0).collect::<Vec<_>>()).await?;
         }
     }
 
@@ -155,13 +137,12 @@ impl Store {
 
         let oldest = Hour::of(Timestamp(cutoff(SUMMARIES_KEPT)));
         let sql = "SELECT hour FROM summaries WHERE hour < ?1 ORDER BY hour LIMIT 1";
-        self.delete(
-            "summaries",
-            "hour",
-            self.duty_reader.read(move |db| db.column(sql, &values![oldest])).await?,
-        )
-        .await?;
+        let hour = self.duty_reader.read(move |db| db.column(sql, &values![oldest])).await?;
+        self.delete("summaries", "hour", &hour).await
+    }
 
+    /// Forgets the slices and blocks that have no rows left.
+    async fn purge_slices(&self, cutoff: Timestamp) -> Result<()> {
         for table in History::ALL.map(History::table) {
             let sql = format!(
                 "SELECT slice FROM slices
@@ -170,10 +151,10 @@ impl Store {
                      WHERE seq >= slice << {SLICE_BITS} AND seq < (slice + 1) << {SLICE_BITS}
                  )"
             );
-            let params = values![table, cutoff(Duration::ZERO)];
+            let params = values![table, cutoff];
             let empty: Vec<i64> = self.duty_reader.read(move |db| db.column(&sql, &params)).await?;
             let blocks: BTreeSet<_> = empty.iter().map(|slice| slice >> BLOCK_BITS).collect();
-            self.delete("slices", &format!("history = '{table}' AND slice"), empty).await?;
+            self.delete("slices", &format!("history = '{table}' AND slice"), &empty).await?;
             for block in blocks {
                 let (first, next) = (block << BLOCK_BITS, (block + 1) << BLOCK_BITS);
                 let unused = format!(
@@ -182,34 +163,9 @@ impl Store {
                          WHERE history = '{table}' AND slice >= {first} AND slice < {next}
                      ) AND block"
                 );
-                self.delete("blocks", &unused, vec![block]).await?;
+                self.delete("blocks", &unused, &[block]).await?;
             }
         }
         Ok(())
-    }
-
-    pub(crate) async fn delete_where(
-        &self,
-        table: &str,
-        condition: &str,
-        value: i64,
-    ) -> Result<()> {
-        loop {
-            let sql = format!("SELECT seq FROM {table} WHERE {condition} LIMIT {STEP_ROWS}");
-            let seqs: Vec<i64> =
-                self.duty_reader.read(move |db| db.column(&sql, &values![value])).await?;
-            if seqs.is_empty() {
-                return Ok(());
-            }
-            self.delete(table, "seq", seqs).await?;
-        }
-    }
-
-    pub(crate) async fn delete(&self, table: &str, column: &str, keys: Vec<i64>) -> Result<()> {
-        if keys.is_empty() {
-            return Ok(());
-        }
-        let sql = format!("DELETE FROM {table} WHERE {column} IN rarray(?1)");
-        self.step(move |tx| tx.db.execute(&sql, &[Value::List(keys)])).await
     }
 }

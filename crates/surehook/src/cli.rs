@@ -2,8 +2,12 @@
 
 use std::path::PathBuf;
 
-use clap::{Arg, CommandFactory, FromArgMatches, Parser};
+use clap::{
+    Arg, CommandFactory, FromArgMatches, Parser,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 use clap_complete::Shell;
+use surehook_core::secret::MASK;
 
 use crate::{local, offline, remote, serve, settings, settings::Settings, terminal::say};
 
@@ -48,7 +52,7 @@ impl Command {
 
 pub fn parse() -> anyhow::Result<Command> {
     let declared = without_empty_variables(Command::command());
-    let matches = declared.clone().get_matches();
+    let matches = declared.clone().try_get_matches().unwrap_or_else(|it| without_secret(it).exit());
     let file = matches.subcommand().and_then(|(_, it)| it.try_get_one::<PathBuf>("config").ok()?);
     let Some(path) = file else { return Ok(Command::from_arg_matches(&matches)?) };
     let (with_file, profiles) = settings::file::apply(declared, path)?;
@@ -57,6 +61,17 @@ pub fn parse() -> anyhow::Result<Command> {
         settings.profiles = profiles;
     }
     Ok(command)
+}
+
+/// An error quotes the value at fault, and a header, field or URL may hold a secret.
+fn without_secret(mut error: clap::Error) -> clap::Error {
+    let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    if error.kind() == ErrorKind::ValueValidation
+        && (flag.contains("VALUE>") || flag.contains("URL"))
+    {
+        error.insert(ContextKind::InvalidValue, ContextValue::String(MASK.into()));
+    }
+    error
 }
 
 /// Compose files often pass variables that are set but empty, and those count as unset. An empty

@@ -26,10 +26,18 @@ fn open_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)
 }
 
+/// A new folder is sure to outlast a power cut only once its parent has been synced.
+fn make_folder(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|it| !it.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+}
+
 impl DataDir {
     pub fn create(path: &Path) -> anyhow::Result<Self> {
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
-        created.with_context(|| format!("cannot make the data folder {}", path.display()))?;
+        make_folder(path)
+            .with_context(|| format!("cannot make the data folder {}", path.display()))?;
         // A folder with other things in it, or someone else's, stays as it is. Each file is private
         // all the same.
         if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {

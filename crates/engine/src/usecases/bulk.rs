@@ -1,15 +1,17 @@
 //! Asking for, following and cancelling bulk replays and recovers.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::Permission,
     audit::AuditAction,
-    bulk::{Bulk, BulkKind, BulkState, Part, Selection, Stage},
+    bulk::{Bulk, BulkKind, BulkState, Part, Stage},
     delivery::DeliveryState,
     diagnosis::ErrorLabel,
     id::{BulkId, EventId, SpaceId, SpaceSeq, WebhookId},
-    invalid::Invalid,
-    query::{Page, Paging},
+    invalid::required,
+    query::{DeliveryQuery, Page, Paging},
     text::Line,
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
@@ -54,7 +56,7 @@ pub struct BulkView {
     pub id: Option<BulkId>,
     pub kind: BulkKind,
     pub space: SpaceId,
-    pub filter: Selection,
+    pub filter: DeliveryQuery,
     pub state: Option<BulkState>,
     /// How many matched when it was asked for.
     pub count: u64,
@@ -64,11 +66,11 @@ pub struct BulkView {
     pub ended_at: Option<Timestamp>,
 }
 
-fn new_job<'a>(
+fn new_job(
     kind: BulkKind,
     space: SpaceSeq,
-    selection: Selection,
-    webhooks: impl Iterator<Item = &'a Webhook>,
+    selection: DeliveryQuery,
+    webhooks: &[&Arc<Webhook>],
 ) -> Bulk {
     Bulk {
         seq: 0,
@@ -78,7 +80,10 @@ fn new_job<'a>(
         selection,
         last_delivery: 0,
         last_event: 0,
-        parts: webhooks.map(|it| Part { webhook: it.seq.0, stage: Stage::Deliveries(0) }).collect(),
+        parts: webhooks
+            .iter()
+            .map(|it| Part { webhook: it.seq.0, stage: Stage::Deliveries(0) })
+            .collect(),
         state: BulkState::Running,
         count: 0,
         reopened: 0,
@@ -93,29 +98,19 @@ impl Engine {
         caller.require(Permission::Manage)?;
         let NewReplay { space, webhook, event, object_id, state, error_label, from, to, dry_run } =
             new;
-        let state = state.or(Some(DeliveryState::Failed));
         let caller = self.confine(caller.clone(), space.as_ref())?;
+        let state = state.or(Some(DeliveryState::Failed));
+        let selection =
+            DeliveryQuery { space, webhook, event, object_id, state, error_label, from, to };
         let job = {
             let catalog = self.store.catalog();
-            let space = caller
-                .scope(&catalog, None)?
-                .ok_or_else(|| Invalid::new("space", "is required"))?;
-            if let Some(id) = &webhook {
-                require_enabled(caller.webhook(&catalog, id)?)?;
-            }
-            let is_covered =
-                |it: &&Webhook| it.is_enabled() && webhook.as_ref().is_none_or(|id| *id == it.id);
-            let webhooks = catalog.webhooks(Some(space)).map(|it| &**it).filter(is_covered);
-            let selection = Selection {
-                webhook: webhook.clone(),
-                event,
-                object_id,
-                state,
-                error_label,
-                from,
-                to,
+            let space = required(caller.scope(&catalog, None)?, "space")?;
+            let chosen = selection.webhook.as_ref().map(|id| caller.webhook(&catalog, id));
+            let webhooks: Vec<_> = match chosen.transpose()? {
+                Some(webhook) => require_enabled(webhook).map(|()| vec![webhook])?,
+                None => catalog.webhooks(Some(space)).filter(|it| it.is_enabled()).collect(),
             };
-            new_job(BulkKind::Replay, space, selection, webhooks)
+            new_job(BulkKind::Replay, space, selection, &webhooks)
         };
         self.start_job(&caller, job, dry_run).await
     }
@@ -137,13 +132,9 @@ impl Engine {
                 .await?;
         }
         let from = since.or(webhook.health.incident_start());
-        let selection = Selection { webhook: Some(id), from, ..Selection::default() };
-        self.start_job(
-            caller,
-            new_job(BulkKind::Recover, webhook.space, selection, [&*webhook].into_iter()),
-            dry_run,
-        )
-        .await
+        let selection = DeliveryQuery { webhook: Some(id), from, ..DeliveryQuery::default() };
+        let job = new_job(BulkKind::Recover, webhook.space, selection, &[&webhook]);
+        self.start_job(caller, job, dry_run).await
     }
 
     async fn start_job(&self, caller: &Caller, job: Bulk, dry_run: bool) -> Result<BulkView> {

@@ -1,6 +1,6 @@
 //! Reading deliveries, and replaying or cancelling one.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use surehook_core::{
     access::Permission,
     audit::AuditAction,
@@ -8,32 +8,15 @@ use surehook_core::{
     diagnosis::ErrorLabel,
     event::EventName,
     id::{DeliveryId, EventId, SpaceId, WebhookId},
-    query::{Page, Paging},
+    query::{DeliveryQuery, Page, Paging},
     text::Line,
     time::Timestamp,
     webhook::{Webhook, WebhookStatus},
 };
 use surehook_store::{DeliveryRecord, Filter, Transaction};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
 use crate::{Caller, Engine, Error, Result, now};
-
-#[derive(Debug, Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct DeliveryQuery {
-    pub space: Option<SpaceId>,
-    pub webhook: Option<WebhookId>,
-    pub event: Option<EventId>,
-    pub object_id: Option<Line>,
-    pub state: Option<DeliveryState>,
-    /// The label of the last attempt.
-    pub error_label: Option<ErrorLabel>,
-    /// Created at or after this time.
-    pub from: Option<Timestamp>,
-    /// Created at or before this time.
-    pub to: Option<Timestamp>,
-}
 
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(as = Delivery)]
@@ -98,10 +81,8 @@ impl Engine {
         query: DeliveryQuery,
         paging: Paging,
     ) -> Result<Page<DeliveryView>> {
-        let DeliveryQuery { space, webhook, event, object_id, state, error_label, from, to } =
-            query;
-        let readable = self.readable(caller, space.as_ref())?;
-        let filter = Filter { webhook, event, object_id, state, error_label, from, to, ..readable };
+        let filter =
+            Filter::of_deliveries(self.readable(caller, query.space.as_ref())?.space, query);
         let Page { items, next_cursor } = self.store.deliveries(filter, paging).await?;
         Ok(Page { items: self.delivery_views(items).await, next_cursor })
     }

@@ -5,7 +5,7 @@ use surehook_core::{
     access::Permission,
     audit::{AuditAction, AuditEntry},
     id::{SpaceId, SpaceSeq},
-    invalid::{Invalid, require},
+    invalid::{require, required},
     query::{Page, Paging},
     space::{Space, SpaceFields},
 };
@@ -31,8 +31,7 @@ impl Engine {
 
     pub async fn create_space(&self, caller: &Caller, fields: SpaceFields) -> Result<SpaceView> {
         caller.require(Permission::Administer)?;
-        let (caller, id) =
-            (caller.clone(), fields.id.clone().ok_or_else(|| Invalid::new("id", "is required"))?);
+        let (caller, id) = (caller.clone(), required(fields.id.clone(), "id")?);
         let create = move |tx: &mut Transaction| {
             if tx.catalog.space_by_id(&id).is_some() {
                 return Err(Error::Conflict(format!("id: the space {id} exists already")));

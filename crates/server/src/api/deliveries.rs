@@ -1,9 +1,9 @@
 use axum::{Json, extract::State, http::StatusCode};
 use surehook_core::{
     id::DeliveryId,
-    query::{Page, Paging},
+    query::{DeliveryQuery, Page, Paging},
 };
-use surehook_engine::{DeliveryQuery, DeliveryView};
+use surehook_engine::DeliveryView;
 use utoipa_axum::routes;
 
 use super::{Routes, Service};

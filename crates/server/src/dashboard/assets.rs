@@ -56,7 +56,12 @@ fn style(brand: &Brand) -> String {
     let [_, red, green, blue] = brand.colour.to_be_bytes().map(u32::from);
     let is_light = 299 * red + 587 * green + 114 * blue > 150_000;
     let text = if is_light { "#111" } else { "#fff" };
-    let sheets = concat!(include_str!("assets/layout.css"), include_str!("assets/parts.css"));
+    let sheets = concat!(
+        include_str!("assets/layout.css"),
+        include_str!("assets/parts.css"),
+        include_str!("assets/charts.css"),
+        include_str!("assets/narrow.css")
+    );
     format!("{sheets}:root {{ --brand: #{:06x}; --on-brand: {text}; }}\n", brand.colour)
 }
 

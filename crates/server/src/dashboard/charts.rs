@@ -117,9 +117,7 @@ pub fn latency(series: &[Point]) -> Markup {
                 (None, _) => {}
             }
         }
-        html! {
-            path class=(class) d=(path) {}
-        }
+        html! { path class=(class) d=(path) {} }
     };
     let plot = html! {
         (line("p99", |it| it.p99_duration_ms))

@@ -37,13 +37,7 @@ pub fn post(visit: &Visit, target: &str, content: Markup) -> Markup {
 /// A form that is one button. A `danger` asks first.
 pub fn action(visit: &Visit, target: &str, label: &str, class: &str) -> Markup {
     let question = class.contains("danger").then(|| format!("{label}? This cannot be undone."));
-    post(
-        visit,
-        target,
-        html! {
-            button class=(class) data-confirm=[question] { (label) }
-        },
-    )
+    post(visit, target, html! { button class=(class) data-confirm=[question] { (label) } })
 }
 
 pub struct Fields<'a> {

@@ -116,7 +116,35 @@ pub fn request(attempt: &AttemptView) -> Markup {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
+
+    const LEAF: &str = r#"-?[1-9](\.50)?|null|"([a\[\]{},:é]|\\\\|\\"){0,4}""#;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_json_cut_anywhere_is_shown_whole(
+            json in LEAF.prop_recursive(4, 20, 3, |inner| {
+                let items = prop::collection::vec(inner.clone(), 0..3);
+                prop_oneof![
+                    items.prop_map(|items| format!("[{}]", items.join(","))),
+                    inner.prop_map(|value| format!(r#"{{"k":{value}}}"#)),
+                ]
+            }),
+        ) {
+            for (end, _) in json.char_indices().chain([(json.len(), ' ')]) {
+                let shown: String = laid_out(&json[..end]).iter().map(|it| it.2).collect();
+                prop_assert_eq!(shown, &json[..end]);
+            }
+        }
+    }
 
     #[test]
     fn laying_out_changes_only_white_space() {

@@ -12,6 +12,7 @@ use cookie::Cookie;
 use serde::de::DeserializeOwned;
 use surehook_core::{access::Permission, id::SpaceId, secret::sha256};
 use surehook_engine::{Caller, Engine, Error};
+use utoipa::IntoParams;
 
 use super::{Brand, layout};
 use crate::{App, extract::parse_query, problem::Problem};
@@ -43,13 +44,15 @@ impl Params {
     }
 
     pub fn only(&self, names: &[&str]) -> Self {
-        Self(
-            self.0
-                .iter()
-                .filter(|(name, _)| names.contains(&name.as_str()))
-                .map(|(n, v)| (n.clone(), v.clone()))
-                .collect(),
-        )
+        let mut kept = self.clone();
+        kept.0.retain(|name, _| names.contains(&name.as_str()));
+        kept
+    }
+
+    /// Those that the API takes in a query of this type.
+    pub fn fields_of<T: IntoParams>(&self) -> Self {
+        let fields = T::into_params(|| None);
+        self.only(&fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>())
     }
 
     pub fn encode(&self) -> String {

@@ -202,9 +202,7 @@ pub fn code(value: impl Display) -> Markup {
 }
 
 pub fn copy_button(label: &str, text: &str) -> Markup {
-    html! {
-        button.small type="button" data-copy=(text) { (label) }
-    }
+    html! { button.small type="button" data-copy=(text) { (label) } }
 }
 
 pub fn findings(visit: &Visit, findings: &[Finding]) -> Markup {
@@ -260,8 +258,6 @@ pub fn webhook_link(visit: &Visit, id: &WebhookId) -> Markup {
                 a href=(visit.scope().link(&format!("webhooks/{id}"))) { (webhook_name(&webhook)) }
             }
         }
-        Err(_) => html! {
-            (id)
-        },
+        Err(_) => html! { (id) },
     }
 }

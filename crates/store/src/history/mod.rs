@@ -16,6 +16,7 @@ use surehook_core::{
     diagnosis::ErrorLabel,
     event::EventName,
     id::{DeliveryId, EventId, SpaceSeq, WebhookId, time_of},
+    query::DeliveryQuery,
     text::Line,
     time::Timestamp,
 };
@@ -48,6 +49,14 @@ pub struct Filter {
     /// Both ends are included.
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
+}
+
+impl Filter {
+    /// `space` is the query's own, or the caller's, as found in the catalog.
+    pub fn of_deliveries(space: Option<SpaceSeq>, query: DeliveryQuery) -> Self {
+        let DeliveryQuery { webhook, event, object_id, state, error_label, from, to, .. } = query;
+        Self { space, webhook, event, object_id, state, error_label, from, to, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

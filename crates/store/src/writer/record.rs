@@ -57,14 +57,15 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
     if outcomes.is_empty() {
         return Ok(Stored::default());
     }
-    let mut deliveries = load_unless_fenced(tx, outcomes)?;
+
     let (mut rows, mut replays) = (Vec::with_capacity(outcomes.len()), Vec::new());
     let mut watches = Watches::default();
-    let newest_epoch = outcomes.iter().map(|it| it.epoch).max().flatten();
-    for Outcome { job, attempt, epoch, maybe_stored } in outcomes {
-        let delivery = deliveries
-            .get_mut(&job.delivery)
-            .filter(|it| it.id == job.id && *epoch == newest_epoch);
+    let newest_epoch = outcomes.iter().filter_map(|it| it.epoch).max();
+    let mut deliveries = load_unless_fenced(tx, outcomes, newest_epoch)?;
+    let applies =
+        |it: &Outcome, delivery: &Delivery| it.epoch == newest_epoch && it.job.id == delivery.id;
+    for outcome @ Outcome { job, attempt, maybe_stored, .. } in outcomes {
+        let delivery = deliveries.get_mut(&job.delivery).filter(|it| applies(outcome, it));
         let Some(delivery) = delivery else { continue };
         if !(*maybe_stored && is_stored(tx, job.delivery, &attempt.id)?) {
             match tx.catalog.webhook(job.webhook) {
@@ -92,10 +93,12 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
     watch::act(tx, &watches)?;
 
     // A result that was not taken leaves its work on disk, so the lane must look again.
-    let recorded = |Outcome { job, epoch, .. }: &Outcome| {
-        let delivery =
-            deliveries.get(&job.delivery).filter(|it| it.id == job.id && *epoch == newest_epoch);
-        Recorded { job: *job, due_at: delivery.map_or(Some(tx.now), |it| it.progress.due_at) }
+    let recorded = |outcome: &Outcome| {
+        let delivery = deliveries.get(&outcome.job.delivery).filter(|it| applies(outcome, it));
+        Recorded {
+            job: outcome.job,
+            due_at: delivery.map_or(Some(tx.now), |it| it.progress.due_at),
+        }
     };
     Ok(Stored { recorded: outcomes.iter().map(recorded).collect(), promoted, watches })
 }
@@ -104,9 +107,10 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
 fn load_unless_fenced(
     tx: &mut Transaction,
     outcomes: &[Outcome],
+    newest_epoch: Option<Epoch>,
 ) -> Result<BTreeMap<DeliverySeq, Delivery>> {
     let seqs = Value::list(outcomes.iter().map(|it| it.job.delivery.0));
-    let deliveries = match outcomes.iter().filter_map(|it| it.epoch).max() {
+    let deliveries = match newest_epoch {
         Some(Epoch(epoch)) => {
             let clause = "seq IN rarray(?1) AND EXISTS (SELECT 1 FROM nodes WHERE epoch = ?2)";
             delivery::select(tx.db, clause, &[seqs, epoch.into_value()])?

@@ -3,12 +3,16 @@
 
 use foldhash::HashMap;
 use surehook_core::{
+    attempt::OVERLOAD_STATUSES,
     health::{HealthState, Watch},
     id::WebhookSeq,
     time::Timestamp,
 };
 
-use crate::{Result, Transaction, delivery, sql::values};
+use crate::{
+    Result, Transaction, delivery,
+    sql::{Column, Value},
+};
 
 pub type Watches = HashMap<WebhookSeq, Watch>;
 
@@ -40,8 +44,11 @@ pub fn act(tx: &mut Transaction, watches: &Watches) -> Result<()> {
 /// Done as the outage begins, when few are delayed, so that its end has nothing to rewrite.
 fn gather_backlog(tx: &mut Transaction, webhook: WebhookSeq) -> Result<()> {
     let clause = "webhook = ?1 AND due_at > ?2 AND due_at < ?3
-                  AND (status_code IS NULL OR status_code IN (429, 502, 503, 504)) LIMIT 10000";
-    let mut delayed = delivery::select(tx.db, clause, &values![webhook, tx.now, Timestamp::NEVER])?;
+                  AND (status_code IS NULL OR status_code IN rarray(?4)) LIMIT 10000";
+    let statuses = Value::list(OVERLOAD_STATUSES.map(i64::from));
+    let params =
+        [webhook.into_value(), tx.now.into_value(), Timestamp::NEVER.into_value(), statuses];
+    let mut delayed = delivery::select(tx.db, clause, &params)?;
     delayed.iter_mut().for_each(|it| it.progress.join_outage(tx.now));
     delivery::save_progress(tx.db, delayed.iter())
 }

@@ -24,7 +24,8 @@ impl Rekey {
         self.new_key.iter().try_for_each(|key| check_encryption_key(key, "the new key"))?;
         let (config, _lock) = self.store.claim(false)?;
         // This proves the present key, and finishes a change that was cut short.
-        drop(Store::open(config.clone()).await?);
+        let running = Store::open(config.clone()).await?.0.running_nodes().await?;
+        anyhow::ensure!(running == 0, "stop every node first; {running} still running");
         let old = config.encryption_key.clone();
         anyhow::ensure!(self.new_key.as_ref() != Some(&old), "the new key is the present one");
         // Backups may depend on a generated key that nobody else has a copy of.

@@ -1,15 +1,14 @@
 //! Event Deliveries: one row for each event on its way to a webhook.
 
 use maud::{Markup, html};
+
 use surehook_core::{
     delivery::{DeliveryState, WaitingFor},
     id::DeliveryId,
-    query::Paging,
+    query::{DeliveryQuery, Paging},
     webhook::Skip,
 };
-use surehook_engine::{
-    AttemptQuery, DeliveryQuery, DeliveryView, Error, EventQuery, InSpace, Resend,
-};
+use surehook_engine::{AttemptQuery, DeliveryView, Error, EventQuery, InSpace, Resend};
 
 use super::{Page, back, filters, timeline};
 use crate::{
@@ -23,7 +22,7 @@ use crate::{
 };
 
 pub async fn list(visit: &Visit) -> Page {
-    let chosen = filters::chosen(visit, "state").await?;
+    let chosen = filters::chosen::<DeliveryQuery>(visit).await?;
     let page =
         visit.engine.deliveries(&visit.caller, chosen.typed()?, filters::paging(visit)?).await?;
     let rows = page.items.iter().map(|it| {
@@ -40,21 +39,19 @@ pub async fn list(visit: &Visit) -> Page {
         ];
         (timeline::is_open(visit, it.id), cells)
     });
+    let columns = [
+        "Event",
+        "State",
+        "Webhook",
+        "Attempts",
+        "Next attempt",
+        "Retry Window Ends At",
+        "Created",
+    ];
     let list = html! {
         (undelivered(visit, chosen.typed()?).await?)
         @if page.items.is_empty() { (filters::nothing(visit, "deliveries")) } @else {
-            (table(
-                &[
-                    "Event",
-                    "State",
-                    "Webhook",
-                    "Attempts",
-                    "Next attempt",
-                    "Retry Window Ends At",
-                    "Created",
-                ],
-                rows,
-            ))
+            (table(&columns, rows))
         }
         (pager(visit, page.next_cursor))
     };
@@ -78,15 +75,9 @@ pub async fn list(visit: &Visit) -> Page {
 fn next_attempt(delivery: &DeliveryView) -> Markup {
     match (delivery.waiting_for, delivery.next_attempt_at) {
         (Some(WaitingFor::RetryDelay), at) => time(at),
-        (Some(reason), _) => html! {
-            (words(reason))
-        },
-        (None, Some(_)) => html! {
-            "Sending"
-        },
-        (None, None) => html! {
-            (NONE)
-        },
+        (Some(reason), _) => plain(words(reason)),
+        (None, Some(_)) => plain("Sending"),
+        (None, None) => plain(NONE),
     }
 }
 
@@ -108,9 +99,7 @@ async fn undelivered(
             Ok(detail) => detail,
             Err(Error::NotFound(_)) => continue,
             Err(error) => {
-                return Ok(html! {
-                    p.notice { (sentence(&error.to_string())) }
-                });
+                return Ok(html! { p.notice { (sentence(&error.to_string())) } });
             }
         };
         for (outcome, reason) in detail.outcomes.iter().filter_map(|it| Some((it, it.reason?))) {
@@ -123,7 +112,8 @@ async fn undelivered(
             };
             let resend = Params::default()
                 .with("space", &detail.event.space)
-                .with("webhook", &outcome.webhook);
+                .with("webhook", &outcome.webhook)
+                .link(&format!("events/{id}/resend"));
             notes.push(html! {
                 div.notice.heading {
                     span {
@@ -135,12 +125,7 @@ async fn undelivered(
                         "."
                     }
                     @if can_send_to(visit, &outcome.webhook) {
-                        (action(
-                            visit,
-                            &resend.link(&format!("events/{id}/resend")),
-                            "Send it",
-                            "small",
-                        ))
+                        (action(visit, &resend, "Send it", "small"))
                     } @else if visit.may_manage() {
                         a.button.small href={ "./webhooks/" (outcome.webhook) "/recover" } {
                             "Recover…"
@@ -150,9 +135,7 @@ async fn undelivered(
             });
         }
     }
-    Ok(html! {
-        @for note in notes.iter().take(10) { (note) }
-    })
+    Ok(html! { @for note in notes.iter().take(10) { (note) } })
 }
 
 async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Problem> {
@@ -204,19 +187,9 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
         }
         @if can_send_to(visit, &it.webhook) {
             div.actions {
-                (action(
-                    visit,
-                    &format!("./deliveries/{id}/replay"),
-                    "Replay",
-                    "primary",
-                ))
+                (action(visit, &format!("./deliveries/{id}/replay"), "Replay", "primary"))
                 @if it.ended_at.is_none() {
-                    (action(
-                        visit,
-                        &format!("./deliveries/{id}/cancel"),
-                        "Cancel delivery",
-                        "",
-                    ))
+                    (action(visit, &format!("./deliveries/{id}/cancel"), "Cancel delivery", ""))
                 }
             }
         }

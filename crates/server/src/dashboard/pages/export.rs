@@ -7,6 +7,8 @@ use futures_util::{StreamExt, stream};
 use surehook_core::query::{Page as Rows, Paging};
 use surehook_engine::AttemptView;
 
+use surehook_engine::AttemptQuery;
+
 use super::{Page, filters};
 use crate::{dashboard::visit::Visit, problem::Problem};
 
@@ -15,7 +17,7 @@ const HEADING: &str = "\u{feff}id,sent_at,space,webhook,delivery,event,event_nam
                        trigger,url,status_code,duration_ms,error_label,cause,detail,response\n";
 
 pub async fn history(visit: &Visit) -> Page {
-    let (chosen, visit) = (filters::chosen(visit, "status").await?, visit.clone());
+    let (chosen, visit) = (filters::chosen::<AttemptQuery>(visit).await?, visit.clone());
     let read = move |cursor| {
         let (visit, chosen) = (visit.clone(), chosen.clone());
         async move {

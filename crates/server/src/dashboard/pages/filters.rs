@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use surehook_core::{diagnosis::ErrorLabel, query::Paging};
 use surehook_engine::Error;
+use utoipa::IntoParams;
 
 use crate::{
     dashboard::{
@@ -13,13 +14,9 @@ use crate::{
     problem::Problem,
 };
 
-const SHARED: [&str; 7] = ["space", "webhook", "event", "object_id", "error_label", "from", "to"];
-
-/// The API's filters for this view. `own` is the one that only this list has.
-///
-/// The search box takes an event's id or an object's.
-pub async fn chosen(visit: &Visit, own: &str) -> Result<Params, Problem> {
-    let filters = visit.query.only(&[&SHARED[..], &[own]].concat());
+/// The API's filters for this list. The search box takes an event's id or an object's.
+pub async fn chosen<Query: IntoParams>(visit: &Visit) -> Result<Params, Problem> {
+    let filters = visit.query.fields_of::<Query>();
     let Some(text) = visit.query.get("q") else { return Ok(filters) };
     let is_event = match text.parse() {
         Ok(id) => !matches!(visit.engine.event(&visit.caller, id).await, Err(Error::NotFound(_))),
@@ -50,13 +47,7 @@ pub fn history_bar(visit: &Visit, own: Markup) -> Result<Markup, Problem> {
         div.wide { (fields.text("q", "Search", "Event or object id", "")) }
         (webhook(visit, &fields)?)
         (own)
-        (fields
-            .choice(
-                "error_label",
-                "Label",
-                options("Any", ErrorLabel::ALL, |label| label),
-                "",
-            ))
+        (fields.choice("error_label", "Label", options("Any", ErrorLabel::ALL, |label| label), ""))
         (fields.moment("from", "From", ""))
         (fields.moment("to", "To", ""))
     };

@@ -7,7 +7,7 @@ use surehook_core::{
     event::{Data, EventName},
     id::AttemptId,
 };
-use surehook_engine::{AttemptView, TestEvent};
+use surehook_engine::{AttemptQuery, AttemptView, TestEvent};
 
 use super::{Page, back, filters, timeline};
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 };
 
 pub async fn list(visit: &Visit) -> Page {
-    let chosen = filters::chosen(visit, "status").await?;
+    let chosen = filters::chosen::<AttemptQuery>(visit).await?;
     let page =
         visit.engine.attempts(&visit.caller, chosen.typed()?, filters::paging(visit)?).await?;
     let rows = page.items.iter().map(|it| {
@@ -42,21 +42,11 @@ pub async fn list(visit: &Visit) -> Page {
         ];
         (timeline::is_open(visit, it.id), cells)
     });
+    let columns =
+        ["Sent at", "Label", "Payload", "Action", "HTTP code", "Duration", "Webhook", "Response"];
     let list = html! {
         @if page.items.is_empty() { (filters::nothing(visit, "attempts")) } @else {
-            (table(
-                &[
-                    "Sent at",
-                    "Label",
-                    "Payload",
-                    "Action",
-                    "HTTP code",
-                    "Duration",
-                    "Webhook",
-                    "Response",
-                ],
-                rows,
-            ))
+            (table(&columns, rows))
         }
         (pager(visit, page.next_cursor))
     };
@@ -70,15 +60,10 @@ pub async fn list(visit: &Visit) -> Page {
         options("Any", AttemptStatus::ALL, words),
         "",
     );
+    let state = chosen.get("status").unwrap_or("failed");
     let actions = html! {
         a.button href=(chosen.link("history.csv")) download { "Export CSV" }
-        (super::replays::link(
-            visit,
-            &chosen
-                .clone()
-                .without(&["status"])
-                .with("state", chosen.get("status").unwrap_or("failed")),
-        ))
+        (super::replays::link(visit, &chosen.clone().without(&["status"]).with("state", state)))
     };
     let content = html! {
         (filters::history_bar(visit, statuses)?)
@@ -97,10 +82,9 @@ fn resend(visit: &Visit, attempt: &AttemptView, class: &str) -> Markup {
         None => format!("./history/{}/retest", attempt.id),
     };
     html! {
-        @if {
-            can_send_to(visit, &attempt.webhook)
-                && attempt.status == AttemptStatus::Failed
-        } { (action(visit, &target, "Resend", class)) }
+        @if can_send_to(visit, &attempt.webhook) && attempt.status == AttemptStatus::Failed {
+            (action(visit, &target, "Resend", class))
+        }
     }
 }
 
@@ -109,12 +93,7 @@ async fn sheet(visit: &Visit, id: AttemptId) -> Result<(Markup, Markup), Problem
     let content = html! {
         (facts([
             ("Webhook", webhook_link(visit, &it.webhook)),
-            (
-                "URL",
-                html! {
-                    code { (it.url) }
-                },
-            ),
+            ("URL", html! { code { (it.url) } }),
         ]))
         (timeline::fix(&it))
         div.actions {
@@ -130,12 +109,7 @@ async fn sheet(visit: &Visit, id: AttemptId) -> Result<(Markup, Markup), Problem
         }
         (payload::request(&it))
     };
-    Ok((
-        html! {
-            (name(&it))
-        },
-        content,
-    ))
+    Ok((plain(name(&it)), content))
 }
 
 #[derive(Deserialize)]

@@ -1,13 +1,16 @@
 //! The pages, and the forms that they post.
 
+mod audit;
 mod deliveries;
 mod event_types;
 mod export;
 mod filters;
 mod history;
-mod operator;
+mod keys;
+mod list_with_form;
 mod replays;
 mod sign_in;
+mod spaces;
 mod statistics;
 mod timeline;
 mod webhook;
@@ -67,13 +70,13 @@ pub fn routes() -> Router<App> {
         .route("/replays", get(page!(replays::ask_to_replay)).post(page!(replays::replay)))
         .route("/replays/{id}", get(page!(replays::progress)))
         .route("/replays/{id}/cancel", post(page!(replays::cancel)))
-        .route("/spaces", get(page!(operator::spaces)).post(page!(operator::create_space)))
-        .route("/spaces/{id}/portal-link", post(page!(operator::portal_link)))
-        .route("/keys", get(page!(operator::keys)).post(page!(operator::create_key)))
-        .route("/keys/{id}/revoke", post(page!(operator::revoke_key)))
+        .route("/spaces", get(page!(spaces::show)).post(page!(spaces::create)))
+        .route("/spaces/{id}/portal-link", post(page!(spaces::portal_link)))
+        .route("/keys", get(page!(keys::show)).post(page!(keys::create)))
+        .route("/keys/{id}/revoke", post(page!(keys::revoke)))
         .route("/event-types", get(page!(event_types::show)).post(page!(event_types::save)))
         .route("/event-types/delete", post(page!(event_types::delete)))
-        .route("/audit", get(page!(operator::audit)))
+        .route("/audit", get(page!(audit::show)))
 }
 
 /// Returns to the page that a form was on, with a word of what was done.

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use surehook_core::{
     bulk::{BulkKind, BulkState},
     delivery::DeliveryState,
+    query::DeliveryQuery,
 };
 use surehook_engine::{BulkView, NewReplay, Recovery};
 
@@ -14,9 +15,6 @@ use crate::dashboard::{
     visit::{Params, Visit},
     widgets::*,
 };
-
-const FILTERS: [&str; 8] =
-    ["space", "webhook", "event", "object_id", "state", "error_label", "from", "to"];
 
 pub fn link(visit: &Visit, filters: &Params) -> Markup {
     html! {
@@ -32,7 +30,7 @@ fn filters(visit: &Visit) -> Params {
         .query
         .get("webhook")
         .and_then(|id| visit.engine.masked_webhook(&visit.caller, &id.parse().ok()?).ok());
-    let filters = visit.query.only(&FILTERS);
+    let filters = visit.query.fields_of::<DeliveryQuery>();
     match webhook.filter(|_| filters.get("space").is_none()) {
         Some(webhook) => filters.with("space", webhook.space),
         None => filters,
@@ -62,11 +60,7 @@ pub async fn ask_to_replay(visit: &Visit) -> Page {
             @for (name, value) in filters.clone().without(&["state"]).0 {
                 input type="hidden" name=(name) value=(value);
             }
-            (Fields {
-                values: &filters,
-                problem: None,
-            }
-                .choice("state", "State", states, ""))
+            (Fields { values: &filters, problem: None }.choice("state", "State", states, ""))
             button { "Count again" }
         }
     };
@@ -96,11 +90,7 @@ pub async fn ask_to_recover(visit: &Visit) -> Page {
              retry, and what it missed while disabled. Nothing that succeeded is sent again."
         }
         form.filters action={ "./" (visit.path) } {
-            (Fields {
-                values: &values,
-                problem: None,
-            }
-                .moment("since", "Since", ""))
+            (Fields { values: &values, problem: None }.moment("since", "Since", ""))
             button { "Count again" }
         }
     };
@@ -113,13 +103,8 @@ pub async fn ask_to_recover(visit: &Visit) -> Page {
 }
 
 pub async fn recover(visit: &Visit) -> Page {
-    started(
-        visit,
-        visit
-            .engine
-            .recover(&visit.caller, visit.id()?, visit.query.only(&["since"]).typed()?)
-            .await?,
-    )
+    let recovery = visit.query.only(&["since"]).typed()?;
+    started(visit, visit.engine.recover(&visit.caller, visit.id()?, recovery).await?)
 }
 
 fn started(visit: &Visit, job: BulkView) -> Page {
@@ -151,12 +136,7 @@ fn confirmation(visit: &Visit, counted: &BulkView, explanation: Markup, target: 
             (selection(visit, counted))
             (explanation)
             @if counted.count > 0 || counted.kind == BulkKind::Recover {
-                (action(
-                    visit,
-                    target,
-                    &format!("{} now", words(counted.kind)),
-                    "primary",
-                ))
+                (action(visit, target, &format!("{} now", words(counted.kind)), "primary"))
             }
         }
     }

@@ -22,37 +22,21 @@ pub async fn overview(visit: &Visit) -> Page {
         ];
         (false, cells)
     });
+    let columns = ["Webhook", "Health", "Success rate", "P95", "Attempts", "Waiting"];
+    let oldest_due = or_none(now.oldest_due.map(age));
     let content = html! {
         div #overview.stack data-live {
             div.tiles {
                 (tile("Success rate", rate(&stats.figures), "Last 24 hours"))
-                (tile(
-                    "P95 response time",
-                    millis(stats.figures.p95_duration_ms),
-                    "Last 24 hours",
-                ))
+                (tile("P95 response time", millis(stats.figures.p95_duration_ms), "Last 24 hours"))
                 (tile("Backlog", number(now.backlog), "Open deliveries"))
-                (tile(
-                    "Oldest due delivery",
-                    or_none(now.oldest_due.map(age)),
-                    "Waiting to be sent",
-                ))
+                (tile("Oldest due delivery", oldest_due, "Waiting to be sent"))
             }
             (findings(visit, &stats.findings))
             @if now.webhooks.is_empty() { (super::webhook::none_yet(visit)) } @else {
                 (charts::attempts(&stats.series))
                 h2 { "Webhooks, worst first" }
-                (table(
-                    &[
-                        "Webhook",
-                        "Health",
-                        "Success rate",
-                        "P95",
-                        "Attempts",
-                        "Waiting",
-                    ],
-                    rows,
-                ))
+                (table(&columns, rows))
             }
         }
     };
@@ -72,73 +56,39 @@ pub async fn show(visit: &Visit) -> Page {
     ];
     let controls = html! {
         (filters::webhook(visit, &fields)?)
-        (fields
-            .choice(
-                "days",
-                "Period",
-                ranges.map(|(days, name)| (days.into(), name.into())),
-                "",
-            ))
+        (fields.choice("days", "Period", ranges.map(|(days, name)| (days.into(), name.into())), ""))
     };
     let attempts = chosen.without(&["days"]).with("from", stats.from);
     let rows = stats.series.iter().rev().filter(|it| it.figures.total > 0).map(|it| {
-        let values = [
-            number(it.figures.total),
-            rate(&it.figures),
-            millis(it.figures.p50_duration_ms),
-            millis(it.figures.p95_duration_ms),
+        let figures = &it.figures;
+        let cells = vec![
+            time(it.start),
+            plain(number(figures.total)),
+            plain(rate(figures)),
+            plain(millis(figures.p50_duration_ms)),
+            plain(millis(figures.p95_duration_ms)),
         ];
-        (
-            false,
-            [time(it.start)]
-                .into_iter()
-                .chain(values.map(|value| {
-                    html! {
-                        (value)
-                    }
-                }))
-                .collect(),
-        )
+        (false, cells)
     });
+    let attempts_with = |label: &str| attempts.clone().with("error_label", label).link("history");
+    let average = millis(figures.avg_duration_ms.map(|it| it.round() as u32));
+    let [p50, p95, p99] =
+        [figures.p50_duration_ms, figures.p95_duration_ms, figures.p99_duration_ms].map(millis);
+    let failed = format!("{} failed", number(figures.failed));
+    let hint = html! { p { "Choose a longer period, or publish an event and come back." } };
     let content = html! {
         (filters::bar(visit, controls))
         div #statistics.stack data-live {
             div.tiles {
-                (tile(
-                    "Total attempts",
-                    number(figures.total),
-                    &format!("{} failed", number(figures.failed)),
-                ))
+                (tile("Total attempts", number(figures.total), &failed))
                 (tile("Success rate", rate(figures), "Tests are left out"))
-                (tile(
-                    "Average response time",
-                    millis(figures.avg_duration_ms.map(|it| it.round() as u32)),
-                    &format!("P50 {}", millis(figures.p50_duration_ms)),
-                ))
-                (tile(
-                    "P95 response time",
-                    millis(figures.p95_duration_ms),
-                    &format!("P99 {}", millis(figures.p99_duration_ms)),
-                ))
+                (tile("Average response time", average, &format!("P50 {p50}")))
+                (tile("P95 response time", p95, &format!("P99 {p99}")))
             }
             (findings(visit, &stats.findings))
-            @if figures.total == 0 {
-                (empty(
-                    "No attempts in this period",
-                    html! {
-                        p {
-                        "Choose a longer period, or publish an event and come back."
-                        }
-                    },
-                ))
-            } @else {
+            @if figures.total == 0 { (empty("No attempts in this period", hint)) } @else {
                 div.pair { (charts::attempts(&stats.series)) (charts::latency(&stats.series)) }
-                (charts::labels(
-                    &stats,
-                    |label| {
-                        attempts.clone().with("error_label", label).link("history")
-                    },
-                ))
+                (charts::labels(&stats, attempts_with))
                 details {
                     summary { "Show the charts as a table" }
                     (table(&["From", "Attempts", "Success rate", "P50", "P95"], rows))

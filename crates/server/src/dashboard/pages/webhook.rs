@@ -63,10 +63,7 @@ pub async fn list(visit: &Visit) -> Page {
         @if visit.own_space.is_none() { (filters::bar(visit, html! {})) }
         div #list.stack data-live {
             @if page.items.is_empty() { (none_yet(visit)) } @else {
-                (table(
-                    &["Webhook", "Health", "Space", "Events", "Profile", "Created"],
-                    rows,
-                ))
+                (table(&["Webhook", "Health", "Space", "Events", "Profile", "Created"], rows))
             }
             (pager(visit, page.next_cursor))
         }
@@ -123,11 +120,7 @@ pub async fn render(visit: &Visit, id: &WebhookId, secret: Option<Markup>) -> Pa
                 small { "Since " (time(it.health_since)) }
             }
             (tile("Success rate", rate(&standing.last_day), "Last 24 hours"))
-            (tile(
-                "P95 response time",
-                millis(standing.last_day.p95_duration_ms),
-                "Last 24 hours",
-            ))
+            (tile("P95 response time", millis(standing.last_day.p95_duration_ms), "Last 24 hours"))
             (tile("Waiting", number(standing.waiting), "Open deliveries"))
         }
     };

@@ -43,23 +43,9 @@ impl Endpoint {
             })?;
 
         let roots = option("sslrootcert");
+        let mode = option("sslmode").map(|it| it.to_lowercase());
         let (mode, check) =
-            match (option("sslmode").map(|it| it.to_lowercase()).as_deref(), roots.as_deref()) {
-                (Some("verify-full"), _) | (None, Some("system")) => {
-                    (SslMode::Require, Check::IssuerAndName)
-                }
-                (Some("verify-ca"), _) | (None | Some("require"), Some(_)) => {
-                    (SslMode::Require, Check::Issuer)
-                }
-                (Some("require"), None) => (SslMode::Require, Check::Nothing),
-                (None | Some("allow" | "prefer"), _) => (SslMode::Prefer, Check::Nothing),
-                (Some("disable"), _) => (SslMode::Disable, Check::Nothing),
-                _ => {
-                    return Err(bad(
-                        "sslmode must be disable, prefer, require, verify-ca or verify-full".into(),
-                    ));
-                }
-            };
+            security(mode.as_deref(), roots.as_deref()).map_err(|why| bad(why.into()))?;
         config.ssl_mode(mode);
         // Without these, the driver never gets past a host that is silent or a standby.
         if config.get_hosts().len() > 1 {
@@ -84,4 +70,26 @@ impl Endpoint {
         tokio::spawn(connection);
         Ok(client)
     }
+}
+
+fn security(
+    mode: Option<&str>,
+    roots: Option<&str>,
+) -> std::result::Result<(SslMode, Check), &'static str> {
+    Ok(match (mode, roots) {
+        (Some("verify-full"), _) | (None, Some("system")) => {
+            (SslMode::Require, Check::IssuerAndName)
+        }
+        // Anyone can get a certificate from a public authority, so the issuer alone proves nothing.
+        (Some("verify-ca"), None) | (Some(_), Some("system")) => {
+            return Err(
+                "the system's roots need sslmode=verify-full; or name a file in sslrootcert",
+            );
+        }
+        (None | Some("require" | "verify-ca"), Some(_)) => (SslMode::Require, Check::Issuer),
+        (Some("require"), None) => (SslMode::Require, Check::Nothing),
+        (None | Some("allow" | "prefer"), _) => (SslMode::Prefer, Check::Nothing),
+        (Some("disable"), _) => (SslMode::Disable, Check::Nothing),
+        _ => return Err("sslmode must be disable, prefer, require, verify-ca or verify-full"),
+    })
 }

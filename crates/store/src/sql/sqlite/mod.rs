@@ -1,19 +1,12 @@
 //! The embedded database.
 
-use std::{
-    path::{Path, PathBuf},
-    rc::Rc,
-    sync::{
-        Arc,
-        mpsc::{SyncSender, sync_channel},
-    },
-    thread,
-    time::Duration,
-};
+mod log;
 
-use parking_lot::Mutex;
-use rusqlite::{ErrorCode, Statement, ffi, types};
+use std::{path::Path, rc::Rc, time::Duration};
 
+use rusqlite::{ErrorCode, Statement, types};
+
+use self::log::Log;
 use super::{Cells, Cellwise, Connection, EachRow, Row, Value};
 use crate::{Error, Result};
 
@@ -37,21 +30,11 @@ const READER_SETTINGS: &str = "
 ";
 
 const BUSY_TIME: Duration = Duration::from_secs(5);
-/// Rare checkpoints write each hot page once instead of once every few commits.
-const CHECKPOINT_PAGES: i64 = 16_000;
-/// Checkpoints can reset the log only between reads. Past this size, the writer waits for that.
-const MAX_LOG_BYTES: u64 = 128 << 20;
 
 pub struct Sqlite {
     connection: rusqlite::Connection,
-    log_path: PathBuf,
-    commits: u64,
-    checkpointing: Arc<Mutex<()>>,
-    /// Tells the checkpointer of commits, and ends it when dropped.
-    checkpointer: Option<SyncSender<()>>,
-    must_empty_log: bool,
-    /// How much of the log had been copied when a reader last outlasted the wait for it.
-    stuck_at: Option<i64>,
+    /// Only the writer has it.
+    log: Option<Log>,
 }
 
 impl Sqlite {
@@ -61,45 +44,7 @@ impl Sqlite {
         connection.set_prepared_statement_cache_capacity(128);
         connection.execute_batch(if writes { WRITER_SETTINGS } else { READER_SETTINGS })?;
         rusqlite::vtab::array::load_module(&connection)?;
-        let checkpointing = Arc::<Mutex<()>>::default();
-        Ok(Self {
-            connection,
-            log_path: format!("{}-wal", path.display()).into(),
-            commits: 0,
-            checkpointer: writes
-                .then(|| checkpoint_in_background(path, checkpointing.clone()))
-                .transpose()?,
-            checkpointing,
-            must_empty_log: false,
-            stuck_at: None,
-        })
-    }
-
-    fn tend_log(&mut self) -> Result<()> {
-        self.commits += 1;
-        self.checkpointer.as_ref().map(|it| it.try_send(()));
-        if checkpoint(&self.connection, "NOOP")?.pages >= CHECKPOINT_PAGES {
-            checkpoint(&self.connection, "PASSIVE")?;
-        }
-        let is_long = || self.log_path.metadata().is_ok_and(|it| it.len() > MAX_LOG_BYTES);
-        if self.must_empty_log || self.commits.is_multiple_of(16) && is_long() {
-            // SQLite does not wait for another checkpoint, and would skip this one.
-            let _turn = self.checkpointing.lock();
-            self.connection.execute_batch("PRAGMA secure_delete = FAST")?;
-            // A long read, such as a backup, must not hold up one commit after another.
-            if self.stuck_at.is_some()
-                && self.stuck_at == Some(checkpoint(&self.connection, "PASSIVE")?.copied)
-            {
-                return Ok(());
-            }
-            self.connection.busy_timeout(Duration::from_millis(500))?;
-            let emptied = checkpoint(&self.connection, "TRUNCATE");
-            self.connection.busy_timeout(BUSY_TIME)?;
-            let Checkpoint { was_blocked, copied, .. } = emptied?;
-            self.must_empty_log &= was_blocked;
-            self.stuck_at = was_blocked.then_some(copied);
-        }
-        Ok(())
+        Ok(Self { connection, log: writes.then(|| Log::of(path)).transpose()? })
     }
 
     fn for_each_row(&self, sql: &str, values: Cellwise) -> Result<()> {
@@ -113,46 +58,6 @@ impl Sqlite {
         }
         Ok(())
     }
-}
-
-struct Checkpoint {
-    was_blocked: bool,
-    /// The log's length, and how much of it is now in the database.
-    pages: i64,
-    copied: i64,
-}
-
-/// A system may forget the pages of a failed fsync, and SQLite does not write them again. Only the
-/// log is then sure to hold them, and only a new start replays all of it.
-fn checkpoint(connection: &rusqlite::Connection, mode: &str) -> rusqlite::Result<Checkpoint> {
-    let mut statement = connection.prepare_cached(&format!("PRAGMA wal_checkpoint({mode})"))?;
-    let result = statement.query_row([], |row| {
-        Ok(Checkpoint { was_blocked: row.get(0)?, pages: row.get(1)?, copied: row.get(2)? })
-    });
-    result.inspect_err(|error| {
-        if error.sqlite_error().is_some_and(|it| it.extended_code.get() == ffi::SQLITE_IOERR_FSYNC) {
-            tracing::error!(%error, "the disk failed an fsync; stopping, so that a restart repairs it");
-            std::process::exit(1);
-        }
-    })
-}
-
-/// Copies the log to the database as it grows, so that the writer's own checkpoint, which holds up
-/// every commit, has little left to do.
-fn checkpoint_in_background(path: &Path, turn: Arc<Mutex<()>>) -> Result<SyncSender<()>> {
-    let (connection, (sender, commits)) = (rusqlite::Connection::open(path)?, sync_channel(1));
-    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")?;
-    let run = move || {
-        for () in commits {
-            thread::sleep(Duration::from_millis(100));
-            let _turn = turn.lock();
-            if let Err(error) = checkpoint(&connection, "PASSIVE") {
-                tracing::debug!(%error, "could not checkpoint");
-            }
-        }
-    };
-    thread::Builder::new().name("checkpointer".into()).spawn(run).map_err(Error::fault)?;
-    Ok(sender)
 }
 
 fn bind(statement: &mut Statement, index: usize, value: &Value) -> rusqlite::Result<()> {
@@ -212,7 +117,9 @@ impl Connection for Sqlite {
 
     fn commit(&mut self) -> Result<()> {
         self.execute("COMMIT", &[])?;
-        if let Err(error) = self.tend_log() {
+        if let Some(log) = &mut self.log
+            && let Err(error) = log.tend(&self.connection)
+        {
             tracing::warn!(%error, "could not empty the write-ahead log");
         }
         Ok(())
@@ -220,7 +127,7 @@ impl Connection for Sqlite {
 
     /// Pages that retention has freed count too, up to the room that is really left for the log.
     fn free_bytes(&mut self) -> Option<u64> {
-        let disk = rustix::fs::statvfs(&self.log_path).ok()?;
+        let disk = rustix::fs::statvfs(&self.log.as_ref()?.path).ok()?;
         let sql = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
         let inside: i64 = self.connection.query_row(sql, [], |row| row.get(0)).ok()?;
         let outside = disk.f_bavail * disk.f_frsize;
@@ -228,7 +135,7 @@ impl Connection for Sqlite {
     }
 
     fn leave_no_trace(&mut self) -> Result<()> {
-        self.must_empty_log = true;
+        self.log.iter_mut().for_each(|log| log.must_empty = true);
         Ok(self.connection.execute_batch("PRAGMA secure_delete = ON")?)
     }
 
