@@ -1,14 +1,14 @@
 //! Our own parsers, on damaged copies of good input. None may panic, and whatever is accepted must
 //! be stored in a form that reads back the same. `PROPTEST_CASES` makes the run longer.
 
-use std::{fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr, sync::LazyLock};
 
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 use surehook_core::{
     event::{BodyFormat, Event},
     filter::{Filter, judge},
     query::Cursor,
-    signature::Template,
+    signature::{KeyKind, SigningKey, Template},
     target::Target,
     telegram::MessageTemplate,
     time::{Span, Timestamp},
@@ -44,6 +44,20 @@ fn event(data: &str) -> Option<Event> {
 const DATA: &[&str] =
     &[r#"{"amount": 12, "items": [{"sku": "a\"[1"}], "fee": 1e9}"#, "[[1.10], null]"];
 
+/// A key in each form: the last two are Ed25519 in PKCS #8, and P-256 in SEC 1.
+static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let pem = |start: &str, end: &str| {
+        let der = hex::decode([start, &"07".repeat(32), end].concat()).unwrap();
+        &*pem::encode(&pem::Pem::new("PRIVATE KEY", der)).leak()
+    };
+    vec![
+        "whsec_BwcHBwcHBwcHBwcHBwcHBwcHBwcHBwcH",
+        "whsk_BwcHBwcHBwcHBwcHBwcHBwcHBwcHBwcHBwcHBwcHBwc=",
+        pem("302e020100300506032b657004220420", ""),
+        pem("30310201010420", "a00a06082a8648ce3d030107"),
+    ]
+});
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
@@ -74,6 +88,15 @@ proptest! {
     fn templates(text in damaged(&["t={timestamp},v1={signature}", "{id}.{body}", "{{name}}: {data.a.b}\r\n{time}"])) {
         reads_back::<Template>(&text);
         reads_back::<MessageTemplate>(&text);
+    }
+
+    #[test]
+    fn keys(text in damaged(&KEYS), kind in prop::sample::select(KeyKind::ALL)) {
+        if let Ok(key) = SigningKey::parse(kind, text.into()) {
+            let stored = serde_json::to_string(&key).unwrap();
+            let read: SigningKey = serde_json::from_str(&stored).unwrap();
+            prop_assert_eq!((read.secret(), read.public_key()), (key.secret(), key.public_key()));
+        }
     }
 
     #[test]

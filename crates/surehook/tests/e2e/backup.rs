@@ -161,6 +161,8 @@ async fn an_admin_key_can_be_made_without_one_but_no_store_by_mistake() {
 async fn rekeying_keeps_secrets_and_locks_out_the_old_key() {
     let server = Setup::new().start().await;
     let (webhook, path) = server.add_webhook("https://shop.test/", json!({})).await;
+    server.delivery(&server.publish(json!({})).await, "scheduled").await;
+    server.setup.clone().set("NEW_ENCRYPTION_KEY", KEY).run("rekey").exits(1).await;
     let old = server.stop().await;
     old.run("rekey --new-key short").fails(1, "32 characters").await;
     old.clone().set("NEW_ENCRYPTION_KEY", KEY).run("rekey").succeeds().await;

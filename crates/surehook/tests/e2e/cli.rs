@@ -173,3 +173,12 @@ async fn an_import_names_its_bad_lines_and_can_be_run_again() {
         .await;
     assert_eq!(server.list("webhooks").await.len(), 5);
 }
+
+#[tokio::test]
+async fn a_malformed_flag_that_may_hold_a_secret_is_not_quoted() {
+    let server = Server::start().await;
+    for flag in ["--header Token=hunter2", "--set secret:hunter2", "--url http://u:hunter2@"] {
+        let error = server.cli(&format!("webhooks update shop {flag}"), &[]).exits(2).await;
+        assert!(error.contains("invalid value") && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -1,24 +1,32 @@
 //! Nothing that was answered 202 is lost.
 
+use std::collections::HashSet;
+
 use rustix::process::Signal;
-use tokio::{io::AsyncWriteExt, net::TcpStream};
+use tokio::io::AsyncWriteExt;
 
 use crate::harness::*;
 
 #[tokio::test]
-async fn repeated_kills_under_load_lose_nothing() {
+async fn kills_under_load_lose_nothing_and_repeat_only_what_was_not_recorded() {
     let (mut server, receiver) = (Server::start().await, Receiver::ok().await);
-    let publishers = Publishers::start(&[&server], &receiver).await;
+    let (publishers, mut kills) = (Publishers::start(&[&server], &receiver).await, Vec::new());
     for round in 0..10 {
         publishers.accept(50 + 37 * round).await;
-        server = server.kill().await.start().await;
+        let held = server.kill().await.set("HOLD", "true").start().await;
+        kills.push((receiver.count(), held.list("deliveries?state=success").await));
+        server = held.kill().await.unset("HOLD").start().await;
         publishers.aim_at(&[&server]);
     }
     let duplicates = publishers.finish(&server, &receiver).await;
-    assert!(
-        duplicates < receiver.count() / 2,
-        "only what was in flight may come twice, not {duplicates}"
-    );
+    let (requests, mut unrecorded) = (receiver.requests(), 0);
+    for (count, recorded) in &kills {
+        let recorded: HashSet<_> = recorded.iter().map(|it| text(&it["event"])).collect();
+        let is_recorded = |request: &&Received| recorded.contains(request.id());
+        assert_eq!(requests[*count..].iter().filter(is_recorded).count(), 0);
+        unrecorded += count - requests[..*count].iter().filter(is_recorded).count();
+    }
+    assert!(duplicates <= unrecorded, "{duplicates} came twice, of {unrecorded} unrecorded");
 }
 
 #[tokio::test]
@@ -85,12 +93,12 @@ async fn clients_that_hang_up_mid_publish_leave_each_event_whole_or_absent() {
         body.len()
     );
     for cut in (0..60).map(|round| round % 3) {
-        let mut client =
-            TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
+        let mut client = server.connect().await;
         client.write_all(&request.as_bytes()[..request.len() - cut]).await.unwrap();
         tokio::task::yield_now().await;
     }
     server.publish(json!({})).await;
+    server.setup.until_no_transaction_is_open().await;
     let server = server.stop().await.start().await;
     server.list_of(server.list("events").await.len(), "deliveries?state=success").await;
 }

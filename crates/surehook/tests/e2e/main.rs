@@ -21,6 +21,7 @@ mod embedded;
 mod event_types;
 mod filters;
 mod input;
+mod interruptions;
 mod labels;
 mod listening;
 mod lists;

@@ -23,7 +23,7 @@ use crate::{
 };
 
 #[tokio::test]
-async fn while_the_database_is_away_publishes_get_503_and_then_work_resumes_unaided() {
+async fn while_the_database_is_away_for_minutes_publishes_get_503_and_then_work_resumes_unaided() {
     let (postgres, receiver) = (Postgres::start(), Receiver::ok().await);
     // A setting that would lose commits in the crash below, if the server went along with it.
     postgres.sql("ALTER DATABASE postgres SET synchronous_commit = off");
@@ -38,16 +38,16 @@ async fn while_the_database_is_away_publishes_get_503_and_then_work_resumes_unai
         api.get("deliveries").await.expect_problem(503, "try again");
     }
     assert_eq!(nodes[1].get("/health").await.expect(503)["store"], false);
-    let past_the_lease = jiff::Timestamp::now() + std::time::Duration::from_secs(7);
-    until_past(&json!(past_the_lease.to_string())).await;
+    // This is how long the fault lasts, and no wait for a result.
+    tokio::time::sleep(std::time::Duration::from_mins(2)).await;
+    nodes[0].post("events", &event).await.expect_problem(503, "try again");
 
     postgres.start_again(&[]);
     publishers.accept(500).await;
     nodes[1].get("/health").await.expect(200);
     assert_eq!(publishers.refusals(), [503].into());
     publishers.finish(&nodes[0], &receiver).await;
-    let open = "SELECT count(*) FROM pg_stat_activity WHERE state LIKE 'idle in transaction%'";
-    eventually("no open transaction", async || (postgres.sql(open) == "0").then_some(())).await;
+    nodes[0].setup.until_no_transaction_is_open().await;
 }
 
 #[tokio::test]
@@ -193,6 +193,8 @@ async fn tls_is_used_and_checked_as_sslmode_asks() {
             ("sslmode=require".into(), true),
             ("sslmode=verify-full".into(), false),
             (format!("sslmode=require&sslrootcert={theirs}"), false),
+            (format!("sslrootcert={theirs}"), false),
+            (format!("sslrootcert={ours}"), true),
             (format!("sslmode=verify-ca&sslrootcert={ours}"), true),
             (format!("sslmode=verify-full&sslrootcert={ours}"), fits),
         ] {
@@ -219,6 +221,7 @@ async fn a_bad_url_stops_the_start_without_showing_its_password() {
     for (url, words) in [
         ("mysql://u:hunter2@127.0.0.1/db".to_owned(), "postgres://"),
         (format!("postgres://u:hunter2@{}/db?sslmode=maybe", closed_port()), "sslmode"),
+        (format!("postgres://u:hunter2@{}/db?sslmode=verify-ca", closed_port()), "verify-full"),
         (format!("postgres://u:hunter2@{}/db?colour=red", closed_port()), "colour"),
         (format!("postgres://u:hunter2@{}/db", closed_port()), "refused"),
     ] {

@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+};
+
 use crate::harness::*;
 
 #[tokio::test]
@@ -29,13 +34,15 @@ async fn a_200_with_any_bytes_is_one_successful_request() {
 }
 
 #[tokio::test]
-async fn a_body_that_drips_or_never_ends_is_a_success() {
+async fn a_body_that_drips_or_never_ends_is_a_success_and_is_not_kept() {
     let server = Server::start().await;
+    let before = server.peak_megabytes();
     let chunk = format!("1000\r\n{}\r\n", "x".repeat(4096));
     for (framing, more, pause) in [
         ("Content-Length: 999999999999\r\n", "x", 50),
         ("Transfer-Encoding: chunked\r\n", &*chunk, 0),
         ("", &*"x".repeat(4096), 0),
+        ("Content-Length: 999999999999\r\n", &*"x".repeat(100_000_000), 0),
     ] {
         let (head, more) = (format!("HTTP/1.1 200 OK\r\n{framing}\r\n"), more.to_owned());
         let endless = move |_: &_| {
@@ -46,4 +53,20 @@ async fn a_body_that_drips_or_never_ends_is_a_success() {
         assert_eq!(attempt["error_label"], "OK");
         assert!(text(&attempt["response"]).len() <= 512);
     }
+    assert!(server.peak_megabytes() < before + 30, "{before} MB before");
+}
+
+#[tokio::test]
+async fn a_receiver_that_answers_before_it_reads_still_gets_the_whole_event() {
+    let server = Setup::new().set("MAX_EVENT_BYTES", 16_000_000).start().await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    server.add_webhook(&format!("http://{}/", listener.local_addr().unwrap()), json!({})).await;
+    // More than the sockets can hold between them.
+    let event = server.publish(json!({"data": "x".repeat(15_000_000)})).await;
+
+    let (mut stream, mut request) = (listener.accept().await.unwrap().0, String::new());
+    stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n").await.unwrap();
+    stream.read_to_string(&mut request).await.unwrap();
+    assert!(request.len() > 15_000_000 && request.ends_with("x\"}"));
+    server.delivery(&event, "success").await;
 }

@@ -96,7 +96,8 @@ async fn erasure_wipes_the_data_and_responses_and_nothing_can_send_it_again() {
 
     for attempt in server.attempts(&event, 2).await {
         let shown = server.get(&format!("webhook-logs/{}", text(&attempt["id"]))).await;
-        assert!(!shown.text.contains("private") && shown.expect(200)["status_code"] == 500);
+        assert!(!shown.text.contains("private"));
+        assert_has(&shown.expect(200), json!({"status_code": 500, "response": null, "detail": ""}));
     }
     assert_has(
         &server.get(&format!("events/{event}")).await.expect(200),

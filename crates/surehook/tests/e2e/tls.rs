@@ -1,6 +1,10 @@
 //! HTTPS, and each way in which it fails.
 
-use std::{process::Stdio, sync::Arc};
+use std::{
+    process::Stdio,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd,
@@ -97,6 +101,28 @@ async fn each_bad_certificate_has_its_cause() {
         assert_diagnosis(&server.attempt_at(&receiver.url, json!({})).await, "SSL", cause);
         assert_eq!(receiver.count(), 0);
     }
+}
+
+#[tokio::test]
+async fn a_certificate_that_has_expired_since_the_last_connection_is_refused() {
+    let (root, mut params) = (authority("root", None), for_host("127.0.0.1"));
+    let (clock, setup) = Clock::of(Setup::new().file("CA_FILE", &root.pem()));
+    params.not_after = (SystemTime::now() + Duration::from_mins(10)).into();
+    let tls = acceptor(params, Some(&root), &[]);
+    let receiver =
+        Receiver::on("127.0.0.1:0", Some(tls), |_| Answer::with(200, "Connection: close\r\n", b""))
+            .await;
+    let server = setup.start().await;
+    assert_eq!(server.attempt_at(&receiver.url, json!({})).await["error_label"], "OK");
+
+    // Soon enough for the receiver's session tickets to be good still.
+    clock.set_ahead(20 * 60);
+    server.logged("the clock has jumped").await;
+    assert_diagnosis(
+        &server.attempt_at(&receiver.url, json!({})).await,
+        "SSL",
+        "certificate_expired",
+    );
 }
 
 #[tokio::test]

@@ -28,6 +28,7 @@ pub enum Fault {
     FullDisk,
     FailingWrites,
     DatabaseCrash,
+    DatabaseDiskFull,
     Partition,
     Freeze,
     ClockJump,
@@ -53,7 +54,8 @@ impl Fault {
         (Self::FullDisk, 1),
         (Self::FailingWrites, 1),
     ];
-    pub const POSTGRES: &[(Self, usize)] = &[(Self::DatabaseCrash, 2), (Self::Partition, 1)];
+    pub const POSTGRES: &[(Self, usize)] =
+        &[(Self::DatabaseCrash, 2), (Self::DatabaseDiskFull, 1), (Self::Partition, 1)];
 }
 
 pub fn key(number: usize) -> String {
@@ -104,11 +106,11 @@ impl Round {
                 (self.kills, self.key_changes) = (self.kills + 1, self.key_changes + 1);
                 self.restart(place, setup).await;
             }
-            Fault::FullDisk => fail_writes(node, "pwrite64:error=ENOSPC").await,
+            Fault::FullDisk => fail_writes(node.pid(), "pwrite64:error=ENOSPC").await,
             Fault::FailingWrites => {
-                fail_writes(node, "pwrite64:error=EIO:when=40+97").await;
+                fail_writes(node.pid(), "pwrite64:error=EIO:when=40+97").await;
                 self.publishers.accept(100).await;
-                fail_writes(node, "fsync,fdatasync:error=EIO:when=3+5").await;
+                fail_writes(node.pid(), "fsync,fdatasync:error=EIO:when=3+5").await;
                 // It stops on purpose if a checkpoint's fsync was among them.
                 let setup = self.kill(place).await;
                 self.restart(place, setup).await;
@@ -120,6 +122,11 @@ impl Round {
                     postgres.start_again(&[]);
                 };
                 tokio::task::spawn_blocking(crash).await.unwrap();
+            }
+            Fault::DatabaseDiskFull => {
+                let sql = "SELECT string_agg(pid::text, ',') FROM pg_stat_activity WHERE application_name = 'surehook'";
+                let backends = self.postgres.as_ref().unwrap().sql(sql);
+                fail_writes(&backends, "pwrite64,pwritev:error=ENOSPC").await;
             }
             Fault::Partition => {
                 self.links[place].set_cut(true);
@@ -145,7 +152,7 @@ impl Round {
             }
             Fault::FewDescriptors => {
                 let usual = node.limit(Resource::Nofile, Some(16));
-                let _client = TcpStream::connect(address(node)).await;
+                let _client = node.connect().await;
                 node.logged("cannot accept").await;
                 sleep(SECOND).await;
                 node.limit(Resource::Nofile, usual);
@@ -181,13 +188,9 @@ impl Round {
     }
 }
 
-fn address(node: &Api) -> &str {
-    node.url.trim_start_matches("http://")
-}
-
-async fn fail_writes(node: &Server, how: &str) {
+async fn fail_writes(pids: impl ToString, how: &str) {
     let calls = format!("--trace={}", how.split(':').next().unwrap());
-    let trace = Trace::attach(node, &[&calls, &format!("--inject={how}")]).await;
+    let trace = Trace::attach_to(&pids.to_string(), &[&calls, &format!("--inject={how}")]).await;
     let has_failed = async || trace.calls().contains("INJECTED").then_some(());
     eventually("a write to fail", has_failed).await;
     sleep(SECOND / 2).await;
@@ -204,7 +207,7 @@ fn request(data: &str) -> String {
 }
 
 async fn send_part(node: &Api, request: &str, length: usize) -> TcpStream {
-    let mut client = TcpStream::connect(address(node)).await.unwrap();
+    let mut client = node.connect().await;
     let _ = client.write_all(&request.as_bytes()[..length.min(request.len())]).await;
     client
 }

@@ -30,7 +30,7 @@ pub use self::{
     receiver::{Answer, Gate, Received, Receiver, closed_port},
     server::{ADMIN_KEY, Server, Setup},
     smtp::{Mood, Smtp},
-    trace::Trace,
+    trace::{KillPoint, Trace},
     visitor::Visitor,
 };
 

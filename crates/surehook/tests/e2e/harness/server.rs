@@ -88,7 +88,10 @@ impl Setup {
 
     /// A command in the server's folder, with its settings.
     pub fn run(&self, arguments: &str) -> Run {
-        let mut command = Run::surehook();
+        self.run_in(Run::surehook(), arguments)
+    }
+
+    pub(super) fn run_in(&self, mut command: Command, arguments: &str) -> Run {
         Run::start(
             command.current_dir(self.folder.path()).envs(&self.settings).args(arguments.split(' ')),
         )
@@ -111,6 +114,15 @@ impl Setup {
             Some(postgres) => postgres.sql(sql).parse().unwrap(),
             None => self.sqlite().query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap() as u64,
         }
+    }
+
+    pub async fn until_no_transaction_is_open(&self) {
+        let sql = match self.postgres {
+            Some(_) => "SELECT count(*) FROM pg_stat_activity WHERE state LIKE 'idle in trans%'",
+            // Any reader or writer blocks this.
+            None => "PRAGMA wal_checkpoint(TRUNCATE)",
+        };
+        eventually("no open transaction", async || (self.number(sql) == 0).then_some(())).await;
     }
 
     fn sqlite(&self) -> rusqlite::Connection {
