@@ -2,14 +2,17 @@
 
 use std::{
     convert::Infallible,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use axum::{Router, extract::Request, response::Response};
-use http_body_util::BodyExt;
 use hyper::{
-    body::{Body, Bytes, Incoming},
+    body::Incoming,
+    rt::{Read, Write},
     server::conn::http1,
     service::{Service, service_fn},
 };
@@ -20,11 +23,11 @@ use hyper_util::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_io_timeout::TimeoutWriter;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{io::InspectWriter, sync::CancellationToken};
 
 /// Also how long a connection may idle. It is longer than load balancers' usual 60 s, so that
 /// they, and not we, close it.
@@ -54,19 +57,13 @@ pub async fn serve(listener: TcpListener, router: Router, most: usize, stop: Can
                 }
             };
             make_room(&mut clients, most).await;
-            let _ = stream.set_nodelay(true);
-            let mut stream = TimeoutWriter::new(stream);
-            stream.set_timeout(Some(WRITE_TIME));
-
             let client = Arc::new(Client::new());
             clients.push(Arc::downgrade(&client));
-            let (dismissed, routes) =
-                (client.dismissed.clone(), TowerToHyperService::new(router.clone()));
-            let service = service_fn(move |request: Request<Incoming>| {
-                Busy::start(&client).during(routes.call(request))
-            });
-            let connection = http.serve_connection(TokioIo::new(Box::pin(stream)), service);
-            tokio::spawn(dismissed.run_until_cancelled_owned(graceful.watch(connection)));
+            let (stream, dismissed, router) =
+                (client.stream(stream), client.dismissed.clone(), router.clone());
+            let service = service_fn(move |request| client.clone().answer(router.clone(), request));
+            let connection = graceful.watch(http.serve_connection(stream, service));
+            tokio::spawn(dismissed.run_until_cancelled_owned(connection));
         }
     };
     stop.run_until_cancelled(accept_forever).await;
@@ -86,47 +83,50 @@ async fn make_room(clients: &mut Vec<Weak<Client>>, most: usize) {
 
 /// It lives as long as its connection.
 struct Client {
-    /// `None` from the end of a request's headers to the end of its reply.
-    idle_since: Mutex<Option<Instant>>,
+    is_being_answered: AtomicBool,
+    /// When it connected, or last took part of a reply.
+    served_at: Mutex<Instant>,
     dismissed: CancellationToken,
 }
 
 impl Client {
     fn new() -> Self {
-        Self { idle_since: Mutex::new(Some(Instant::now())), dismissed: CancellationToken::new() }
+        Self {
+            is_being_answered: false.into(),
+            served_at: Instant::now().into(),
+            dismissed: CancellationToken::new(),
+        }
+    }
+
+    fn stream(self: &Arc<Self>, stream: TcpStream) -> impl Read + Write + Unpin + use<> {
+        let (client, _) = (self.clone(), stream.set_nodelay(true));
+        let mut stream =
+            TimeoutWriter::new(InspectWriter::new(stream, move |_: &_| client.served()));
+        stream.set_timeout(Some(WRITE_TIME));
+        TokioIo::new(Box::pin(stream))
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        router: Router,
+        request: Request<Incoming>,
+    ) -> Result<Response, Infallible> {
+        self.is_being_answered.store(true, Relaxed);
+        let response = TowerToHyperService::new(router).call(request).await;
+        self.served();
+        self.is_being_answered.store(false, Relaxed);
+        response
+    }
+
+    fn served(&self) {
+        *self.served_at.lock() = Instant::now();
     }
 
     fn dismiss_if_idle(&self) {
-        if self.idle_since.lock().is_some_and(|since| since.elapsed() >= CROWDED_IDLE_TIME) {
+        if !self.is_being_answered.load(Relaxed)
+            && self.served_at.lock().elapsed() >= CROWDED_IDLE_TIME
+        {
             self.dismissed.cancel();
         }
-    }
-}
-
-/// A client is idle again when this is dropped.
-struct Busy(Arc<Client>);
-
-impl Busy {
-    fn start(client: &Arc<Client>) -> Self {
-        *client.idle_since.lock() = None;
-        Self(client.clone())
-    }
-
-    /// Lives on in the reply's body, since an export is written long after its headers.
-    async fn during(
-        self,
-        reply: impl Future<Output = Result<Response, Infallible>>,
-    ) -> Result<Response<impl Body<Data = Bytes, Error = axum::Error>>, Infallible> {
-        let keep_until_written = move |error| {
-            let _busy = &self;
-            error
-        };
-        Ok(reply.await?.map(|body| body.map_err(keep_until_written)))
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        *self.0.idle_since.lock() = Some(Instant::now());
     }
 }

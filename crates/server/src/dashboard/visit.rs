@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
-    body::Bytes,
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::{HeaderMap, StatusCode, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
@@ -11,11 +10,15 @@ use axum::{
 use cookie::Cookie;
 use serde::de::DeserializeOwned;
 use surehook_core::{access::Permission, id::SpaceId, secret::sha256};
-use surehook_engine::{Caller, Engine, Error};
+use surehook_engine::{Caller, Config, Engine, Error};
 use utoipa::IntoParams;
 
 use super::{Brand, layout};
-use crate::{App, extract::parse_query, problem::Problem};
+use crate::{
+    App,
+    extract::{BodyLimit, parse_query, read_body},
+    problem::Problem,
+};
 
 pub const COOKIE: &str = "surehook_session";
 
@@ -180,6 +183,12 @@ pub fn is_from_elsewhere(headers: &HeaderMap) -> bool {
     headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
 }
 
+impl BodyLimit for Visit {
+    fn limit(_: &Config) -> (usize, String) {
+        (1 << 20, "1 MiB for a form".into())
+    }
+}
+
 impl FromRequest<App> for Visit {
     type Rejection = Response;
 
@@ -202,9 +211,8 @@ impl FromRequest<App> for Visit {
             .map(|it| it.0)
             .unwrap_or_default();
         let (is_safe, is_foreign) = (parts.method.is_safe(), is_from_elsewhere(&parts.headers));
-        let body = Bytes::from_request(Request::from_parts(parts, body), app)
-            .await
-            .map_err(IntoResponse::into_response)?;
+        let (body, _share) =
+            read_body::<Self>(body, app).await.map_err(|problem| site.finish(Err(problem)))?;
         let visit = Self { site, caller, own_space, form: Params::parse(&body), id };
         // Hashed, so that the time taken to compare tells nothing.
         let digest = |token: &str| sha256(token.as_bytes());

@@ -1,4 +1,4 @@
-//! JSON bodies, read under a limit for each and a budget for all.
+//! Bodies, read under a limit for each and a budget for all.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ use crate::{
 
 const BUDGET_BYTES: usize = 128 << 20;
 /// Bodies up to this size cost no more than their connection does, and skip the budget.
-const SMALL_BYTES: usize = 16 << 10;
+pub const SMALL_BYTES: usize = 16 << 10;
 const READ_TIME: Duration = Duration::from_secs(30);
 
 pub trait BodyLimit {
@@ -43,27 +43,30 @@ impl Default for BodyBudget {
     }
 }
 
-/// A parsed body, and its share of the budget, which a handler keeps until it has answered.
-pub struct Body<T>(pub T, pub Option<OwnedSemaphorePermit>);
+/// A body's share of the budget, which a handler keeps until it has answered.
+pub type Share = Option<OwnedSemaphorePermit>;
+
+/// Parsed JSON.
+pub struct Body<T>(pub T, pub Share);
 
 impl<T: DeserializeOwned + BodyLimit> FromRequest<App> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let read = timeout(READ_TIME, read::<T>(request.into_body(), app)).await;
-        let too_slow =
-            |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s to arrive");
-        let (bytes, share) = read.map_err(too_slow)??;
+        let (bytes, share) = read::<T>(request.into_body(), app).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
         Ok(Self(parse(if json.is_empty() { b"{}" } else { json })?, share))
     }
 }
 
-async fn read<T: BodyLimit>(
-    mut body: HttpBody,
-    app: &App,
-) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>)> {
-    let (mut bytes, mut share) = (Vec::new(), None::<OwnedSemaphorePermit>);
+pub async fn read<T: BodyLimit>(body: HttpBody, app: &App) -> Result<(Vec<u8>, Share)> {
+    let too_slow =
+        |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s to arrive");
+    timeout(READ_TIME, collect::<T>(body, app)).await.map_err(too_slow)?
+}
+
+async fn collect<T: BodyLimit>(mut body: HttpBody, app: &App) -> Result<(Vec<u8>, Share)> {
+    let (mut bytes, mut share) = (Vec::new(), Share::None);
     loop {
         let expected = bytes.len().saturating_add(body.size_hint().lower() as usize);
         if expected > SMALL_BYTES {

@@ -13,7 +13,7 @@ use surehook_core::invalid::{Invalid, require};
 use surehook_engine::{Caller, Error, InSpace};
 
 pub use self::{
-    body::{Body, BodyBudget, BodyLimit, parse as parse_json},
+    body::{Body, BodyBudget, BodyLimit, SMALL_BYTES, parse as parse_json, read as read_body},
     query::{Listing, NoFilter, Query, parse as parse_query},
 };
 use crate::{

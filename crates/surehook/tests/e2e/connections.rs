@@ -138,10 +138,27 @@ async fn silent_clients_give_way_to_a_publisher_and_a_long_poll_does_not() {
 }
 
 #[tokio::test]
-async fn a_client_that_never_reads_its_replies_loses_its_connection() {
+async fn a_client_that_never_reads_its_replies_or_never_sends_its_body_is_dropped() {
     let server = Server::start().await;
-    let mut client = server.connect().await;
-    let requests = "GET /api/v1/openapi.json HTTP/1.1\r\nHost: x\r\n\r\n".repeat(2000);
-    client.write_all(requests.as_bytes()).await.unwrap();
-    eventually("a reset", async || client.take_error().unwrap()).await;
+    let send = async |request: String| {
+        let mut client = server.connect().await;
+        client.write_all(request.as_bytes()).await.unwrap();
+        client
+    };
+    let post = |path, length| {
+        format!(
+            "POST {path} HTTP/1.1\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Length: {length}\r\n\r\n"
+        )
+    };
+    let deaf = send("GET /api/v1/openapi.json HTTP/1.1\r\n\r\n".repeat(2000)).await;
+    for (mut client, status) in [
+        (send(post("/login", 20_000)).await, "413"),
+        (send(post("/login", 10)).await, "408"),
+        (send(post("/api/v1/events", 10)).await, "408"),
+    ] {
+        let mut reply = String::new();
+        client.read_to_string(&mut reply).await.unwrap();
+        assert_eq!(reply.split(' ').nth(1), Some(status));
+    }
+    eventually("a reset", async || deaf.take_error().unwrap()).await;
 }

@@ -1,21 +1,24 @@
 //! Exchanges a key or a portal link for a cookie.
 
 use axum::{
-    body::Bytes,
+    body::Body,
+    extract::State,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use cookie::{Cookie, SameSite};
 use maud::html;
-use surehook_engine::Error;
+use surehook_engine::{Config, Error};
 
 use super::Page;
 use crate::{
+    App,
     dashboard::{
         layout,
         visit::{COOKIE, Params, Site, Visit, is_from_elsewhere},
         widgets::sentence,
     },
+    extract::{BodyLimit, SMALL_BYTES, read_body},
     problem::Problem,
 };
 
@@ -61,11 +64,29 @@ pub async fn show(site: Site) -> Response {
     }
 }
 
-pub async fn with_key(site: Site, headers: HeaderMap, body: Bytes) -> Response {
+/// Anyone may post it, so it stays below the size that takes from publishers' budget.
+struct SignInForm;
+
+impl BodyLimit for SignInForm {
+    fn limit(_: &Config) -> (usize, String) {
+        (SMALL_BYTES, "16 KiB for signing in".into())
+    }
+}
+
+pub async fn with_key(
+    site: Site,
+    State(app): State<App>,
+    headers: HeaderMap,
+    body: Body,
+) -> Response {
     if is_from_elsewhere(&headers) {
         return site
             .finish(Err(Problem::new(StatusCode::FORBIDDEN, "sign in from this site's own page")));
     }
+    let body = match read_body::<SignInForm>(body, &app).await {
+        Ok((body, _)) => body,
+        Err(problem) => return site.finish(Err(problem)),
+    };
     let problem = match site
         .engine
         .sign_in_with_key(Params::parse(&body).get("key").unwrap_or_default())
