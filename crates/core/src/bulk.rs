@@ -1,5 +1,7 @@
 //! Bulk replay and recover: stored jobs that reopen deliveries a chunk at a time.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -99,12 +101,25 @@ impl Bulk {
 }
 
 /// How many deliveries to reopen at once, and the length of the webhook's queue below which to do
-/// it. A live event then never waits behind much more than a second of replays.
-pub fn pace(webhook: &Webhook) -> (usize, usize) {
-    const LARGEST: usize = 1000;
-    let a_second =
-        webhook.policy.rate_limit.map(|rate| rate.interval().as_secs_f64().recip().ceil() as usize);
-    let chunk =
-        (8 * webhook.policy.max_concurrency as usize).min(a_second.unwrap_or(LARGEST)).min(LARGEST);
-    (chunk, chunk.div_ceil(2))
+/// it. A live event then waits behind about a second of replays, or a slow receiver's round.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub chunk: usize,
+    pub low_water: usize,
+}
+
+impl Pace {
+    /// `last` is the size of the chunk before, and how long ago it was reopened.
+    pub fn of(webhook: &Webhook, last: Option<(usize, Duration)>) -> Self {
+        const LARGEST: usize = 1000;
+        let a_second =
+            |count: usize, took: Duration| (count as f64 / took.as_secs_f64()).ceil() as usize;
+        let rate = webhook.policy.rate_limit.map_or(LARGEST, |rate| a_second(1, rate.interval()));
+        let round = rate.min(webhook.policy.max_concurrency as usize);
+        // Doubling at most, since the first chunks go into an empty queue and prove nothing.
+        let fitting = last.map_or(0, |(size, took)| a_second(size, took).min(2 * size));
+        let chunk = fitting.max(round).min(rate).min(LARGEST);
+        // What is in flight counts as queued, and must not keep the job waiting.
+        Self { chunk, low_water: round + chunk.div_ceil(2) }
+    }
 }

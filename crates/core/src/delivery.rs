@@ -122,7 +122,7 @@ impl Delivery {
             id: self.id,
             replay,
             webhook: self.webhook,
-            event: self.event,
+
             trigger: match (replay, self.progress.state) {
                 (Some(_), _) => Trigger::Replay,
                 (None, DeliveryState::Pending) if self.progress.generation == 0 => Trigger::First,
@@ -288,6 +288,12 @@ impl Progress {
         if self.is_open() {
             self.end(DeliveryState::Failed, Some(reason), now);
         }
+    }
+
+    /// Also marks one that has failed, which a recover then leaves out.
+    pub fn cancel(&mut self, now: Timestamp) {
+        self.fail(FailureReason::Cancelled, now);
+        self.failure_reason = self.failure_reason.and(Some(FailureReason::Cancelled));
     }
 
     fn end(&mut self, state: DeliveryState, reason: Option<FailureReason>, now: Timestamp) {

@@ -142,8 +142,8 @@ impl Ownership {
         self.grant(share.unwrap_or_default())
     }
 
-    pub fn give_up_all(&mut self) -> bool {
-        self.grant(Share::default())
+    pub fn give_up_all(&mut self) {
+        self.grant(Share::default());
     }
 
     fn grant(&mut self, share: Share) -> bool {

@@ -33,20 +33,38 @@ pub struct DeliveryQuery {
 
 /// A place in a list: a sequence number, so that rows of one millisecond still have an order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cursor(pub i64);
+pub struct Cursor {
+    pub seq: i64,
+    /// In a feed, how far retention had got, if that is beyond `seq`. Only a later purge is a gap.
+    pub purged: Option<i64>,
+}
+
+impl Cursor {
+    pub fn at(seq: i64) -> Self {
+        Self { seq, purged: None }
+    }
+}
 
 impl FromStr for Cursor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let seq = text.trim().strip_prefix('c').and_then(|hex| i64::from_str_radix(hex, 16).ok());
-        seq.filter(|seq| *seq >= 0).map(Self).ok_or("must be the next_cursor of an earlier page")
+        let number = |hex| i64::from_str_radix(hex, 16).ok().filter(|number| *number >= 0);
+        let read = |text| match str::split_once(text, '-') {
+            Some((seq, purged)) => Some(Self { seq: number(seq)?, purged: Some(number(purged)?) }),
+            None => number(text).map(Self::at),
+        };
+        text.trim()
+            .strip_prefix('c')
+            .and_then(read)
+            .ok_or("must be the next_cursor of an earlier page")
     }
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "c{:012x}", self.0)
+        write!(formatter, "c{:012x}", self.seq)?;
+        self.purged.map_or(Ok(()), |purged| write!(formatter, "-{purged:x}"))
     }
 }
 
@@ -88,7 +106,7 @@ impl Paging {
 
     /// The page holds only sequence numbers below this.
     pub fn before(self) -> i64 {
-        self.cursor.map_or(i64::MAX, |cursor| cursor.0)
+        self.cursor.map_or(i64::MAX, |cursor| cursor.seq)
     }
 }
 
@@ -104,7 +122,7 @@ impl<T> Page<T> {
     pub fn of(rows: impl IntoIterator<Item = (i64, T)>, paging: Paging) -> Self {
         let mut rows = rows.into_iter();
         let (seqs, items): (Vec<_>, _) = rows.by_ref().take(paging.limit()).unzip();
-        Self { items, next_cursor: rows.next().and(seqs.last().copied().map(Cursor)) }
+        Self { items, next_cursor: rows.next().and(seqs.last().copied().map(Cursor::at)) }
     }
 
     pub fn map<U>(self, convert: impl FnMut(T) -> U) -> Page<U> {

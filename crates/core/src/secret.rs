@@ -85,3 +85,15 @@ pub(crate) fn redact<S: Iterator<Item = String>>(
         }
     })
 }
+
+/// Masks what looks random in the path of each URL in `text`. At many hosted receivers, knowing it
+/// is all that it takes to post.
+pub fn hide_path_tokens(text: &str) -> String {
+    let is_token = |part: &&str| {
+        part.len() >= 16 && part.contains(|it: char| it.is_ascii_digit() || it.is_uppercase())
+    };
+    let urls = text.split(' ').filter_map(|word| word.split_once("://"));
+    let parts = urls.flat_map(|(_, url)| url.trim_end_matches([',', '.']).split('/').skip(1));
+    let tokens = parts.filter_map(|part| part.split('?').next()).filter(is_token);
+    redact(text, || tokens.map(String::from))
+}

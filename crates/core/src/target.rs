@@ -6,10 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::percent_decode_str;
 use url::{Host, Position, Url};
 
-use crate::{
-    secret::{MASK, redact},
-    text::one_line,
-};
+use crate::{secret::MASK, text::one_line};
 
 /// An `http` or `https` URL. Its password and query values are secrets: show [`Target::masked`].
 #[derive(Clone, PartialEq, Eq)]
@@ -84,15 +81,6 @@ impl Target {
 
     pub fn is_masked(&self) -> bool {
         self.secrets().any(|secret| secret == MASK)
-    }
-
-    /// Masks in `text` the parts of the path that look random. At many hosted receivers, knowing
-    /// one is all that it takes to post.
-    pub fn hide_path_tokens(&self, text: &str) -> String {
-        let is_token = |part: &&str| {
-            part.len() >= 16 && part.contains(|it: char| it.is_ascii_digit() || it.is_uppercase())
-        };
-        redact(text, || self.0.path().split('/').filter(is_token).map(String::from))
     }
 
     /// Each secret in the URL, in each form in which a receiver might echo it.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -213,11 +215,8 @@ impl Webhook {
 
     pub fn with_status(mut self, status: WebhookStatus, now: Timestamp) -> Self {
         match (!self.is_enabled(), status == WebhookStatus::Disabled) {
-            // This ends its open deliveries, the oldest of which may be a whole window old.
-            (false, true) => {
-                let oldest = now - self.policy.retry_window.duration();
-                self.health.note_incident(oldest.max(self.created_at), now);
-            }
+            // An event takes its time before it commits, perhaps from another node's clock.
+            (false, true) => self.health.note_incident(now - Duration::from_mins(5), now),
             (true, false) => self.health = self.health.reactivated(now),
             _ => {}
         }

@@ -72,7 +72,7 @@ proptest! {
     }
 
     #[test]
-    fn cursors(text in damaged(&["c000000000100"])) {
+    fn cursors(text in damaged(&["c000000000100", "c000000000001-2a"])) {
         reads_back::<Cursor>(&text);
     }
 

@@ -36,9 +36,9 @@ pub enum SendError {
     /// It refuses this mail, one of its addresses, or us.
     #[error("{0}")]
     Refused(String),
-    /// It was offered the mail and fell silent, so it may have taken it.
-    #[error("the mail was not confirmed within {ACCEPT_TIME:?}")]
-    Unconfirmed,
+    /// It was offered the mail and fell silent or hung up, so it may have taken it.
+    #[error("the mail was not confirmed: {0}")]
+    Unconfirmed(String),
 }
 
 impl From<smtp::Error> for SendError {
@@ -81,8 +81,16 @@ impl Mailer {
         let mut connection =
             timeout(CONNECT_TIME, self.relay.connect()).await.map_err(silent)??;
         let bytes = message.formatted();
-        let sent = timeout(ACCEPT_TIME, connection.send(message.envelope(), &bytes));
-        sent.await.map_err(|_| SendError::Unconfirmed)??;
+        match timeout(ACCEPT_TIME, connection.send(message.envelope(), &bytes)).await {
+            Ok(Ok(_)) => {}
+            Ok(Err(error)) if error.is_client() || error.status().is_some() => {
+                return Err(error.into());
+            }
+            Ok(Err(error)) => return Err(SendError::Unconfirmed(error.to_string())),
+            Err(_) => {
+                return Err(SendError::Unconfirmed(format!("no answer within {ACCEPT_TIME:?}")));
+            }
+        }
         // The mail has been taken, whatever comes of this.
         let _ = timeout(QUIT_TIME, connection.abort()).await;
         Ok(())

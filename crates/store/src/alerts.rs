@@ -110,7 +110,7 @@ impl Store {
         since: Timestamp,
         now: Timestamp,
     ) -> Result<Trouble> {
-        self.readers.read(move |db| trouble(db, &webhook, since, now)).await
+        self.duty_reader.read(move |db| trouble(db, &webhook, since, now)).await
     }
 
     /// Of these webhooks, or of all. Those with nothing open are left out.

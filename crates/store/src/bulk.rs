@@ -1,11 +1,14 @@
 //! Stored bulk jobs. A chunk is found by a reader, and reopened by the writer only if the job is
 //! still where the reader saw it, so a crash or a second node repeats nothing.
 
+use std::time::Duration;
+
 use surehook_core::{
-    bulk::{Bulk, BulkKind, BulkState, Part, Stage, pace},
+    bulk::{Bulk, BulkKind, BulkState, Pace, Part, Stage},
     id::{BulkId, SpaceSeq, WebhookSeq},
     query::{Page, Paging},
-    webhook::{Skip, Webhook},
+    time::Timestamp,
+    webhook::Skip,
 };
 
 use crate::{
@@ -30,10 +33,12 @@ pub struct Chunk {
 
 const MISSED: &str = "FROM skips
     WHERE event > ?1 AND event <= ?2 AND webhook = ?3 AND reason = ?4
-      AND (SELECT created_at >= ?5 AND bytes > 0 FROM events WHERE seq = skips.event)";
+      AND (SELECT created_at BETWEEN ?5 AND ?6 AND bytes > 0 FROM events WHERE seq = skips.event)";
 
-fn missed_params<'a>(job: &Bulk, webhook: WebhookSeq, after: i64) -> [Value<'a>; 5] {
-    values![after, job.last_event, webhook, Skip::Disabled, job.selection.from.unwrap_or_default()]
+fn missed_params<'a>(job: &Bulk, webhook: WebhookSeq, after: i64) -> [Value<'a>; 6] {
+    let (from, to) =
+        (job.selection.from.unwrap_or_default(), job.selection.to.unwrap_or(Timestamp::NEVER));
+    values![after, job.last_event, webhook, Skip::Disabled, from, to]
 }
 
 fn first_missed(db: &mut Db, job: &Bulk) -> Result<i64> {
@@ -76,22 +81,23 @@ fn survey(db: &mut Db, mut job: Bulk) -> Result<Bulk> {
 }
 
 /// `None` while the webhook still has enough to do.
-fn next_chunk(db: &mut Db, job: &Bulk, part: Part, webhook: &Webhook) -> Result<Option<Chunk>> {
-    let (size, low_water) = pace(webhook);
+fn next_chunk(db: &mut Db, job: &Bulk, part: Part, pace: Pace) -> Result<Option<Chunk>> {
+    let Pace { chunk: size, low_water } = pace;
+    let webhook = WebhookSeq(part.webhook);
     let sql = "SELECT seq FROM deliveries WHERE webhook = ?1 AND due_at <= ?2
                ORDER BY due_at LIMIT 1 OFFSET ?3";
-    if !db.column::<i64>(sql, &values![webhook.seq, now(), low_water - 1])?.is_empty() {
+    if !db.column::<i64>(sql, &values![webhook, now(), low_water - 1])?.is_empty() {
         return Ok(None);
     }
     let filter = filter_of(job);
     let seqs = match part.stage {
         Stage::Deliveries(after) => {
             let range = after + 1..job.last_delivery + 1;
-            search(db, &filter, webhook.seq)?.run(db, range, Direction::OldestFirst, size)?
+            search(db, &filter, webhook)?.run(db, range, Direction::OldestFirst, size)?
         }
         Stage::Missed(after) => {
             let sql = format!("SELECT event {MISSED} ORDER BY event LIMIT {size}");
-            db.column(&sql, &missed_params(job, webhook.seq, after))?
+            db.column(&sql, &missed_params(job, webhook, after))?
         }
     };
     let next = match (part.stage, seqs.get(size - 1)) {
@@ -131,21 +137,29 @@ impl Store {
     }
 
     pub async fn running_bulk_jobs(&self) -> Result<Vec<Bulk>> {
-        self.readers.read(|db| select(db, "ended_at IS NULL", &[])).await
+        self.duty_reader.read(|db| select(db, "ended_at IS NULL", &[])).await
     }
 
-    /// Takes one step with this part of the job, if it is time to. Returns whether it did.
-    pub async fn advance_bulk_job(&self, job: &Bulk, part: Part) -> Result<bool> {
-        let (webhook, job, id) =
-            (self.catalog().webhook(WebhookSeq(part.webhook)).cloned(), job.clone(), job.id);
+    /// Takes a step with this part of the job if it is time to, and returns the size of its chunk.
+    /// `last` is as for [`Pace::of`].
+    pub async fn advance_bulk_job(
+        &self,
+        job: &Bulk,
+        part: Part,
+        last: Option<(usize, Duration)>,
+    ) -> Result<Option<usize>> {
+        let webhook = self.catalog().webhook(WebhookSeq(part.webhook)).cloned();
         let chunk = match webhook {
-            Some(webhook) => {
-                self.readers.read(move |db| next_chunk(db, &job, part, &webhook)).await?
+            Some(webhook) if webhook.is_enabled() => {
+                let (job, pace) = (job.clone(), Pace::of(&webhook, last));
+                self.duty_reader.read(move |db| next_chunk(db, &job, part, pace)).await?
             }
+            Some(_) => None,
             None => Some(Chunk { part, seqs: Vec::new(), next: None }),
         };
-        let Some(chunk) = chunk else { return Ok(false) };
-        self.change(move |tx| tx.reopen_chunk(id, chunk)).await.map(|()| true)
+        let Some(chunk) = chunk else { return Ok(None) };
+        let (id, size) = (job.id, chunk.seqs.len());
+        self.change(move |tx| tx.reopen_chunk(id, chunk)).await.map(|()| Some(size))
     }
 }
 
@@ -169,9 +183,10 @@ impl Transaction<'_> {
     fn reopen_chunk(&mut self, id: BulkId, Chunk { part, seqs, next }: Chunk) -> Result<()> {
         let is_current = |job: &Bulk| job.state == BulkState::Running && job.parts.contains(&part);
         let Some(mut job) = self.bulk_job(id)?.filter(is_current) else { return Ok(()) };
-        let webhook = self.catalog.webhook(WebhookSeq(part.webhook)).filter(|it| it.is_enabled());
+        let webhook = self.catalog.webhook(WebhookSeq(part.webhook));
         job.reopened += match (webhook, part.stage) {
             (None, _) => 0,
+            (Some(webhook), _) if !webhook.is_enabled() => return Ok(()),
             (Some(webhook), Stage::Missed(_)) => self.deliver_late(webhook, seqs)?,
             (Some(webhook), Stage::Deliveries(_)) => {
                 let mut deliveries =

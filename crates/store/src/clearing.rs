@@ -50,26 +50,30 @@ impl Store {
     async fn clear_events(&self, space: SpaceSeq) -> Result<()> {
         let mut after = 0;
         loop {
-            // Each event has deliveries too.
-            let count = self.step_rows() / 2;
-            let find = move |db: &mut Db| {
-                let filter = Filter { space: Some(space), ..Filter::default() };
-                Search::new(db, History::Events, &filter)?.run(
-                    db,
-                    after + 1..i64::MAX,
-                    Direction::OldestFirst,
-                    count,
-                )
-            };
-            let events = self.duty_reader.read(find).await?;
-            let Some(last) = events.last() else { return Ok(()) };
+            let events = self.duty_reader.read(move |db| next_events(db, space, after)).await?;
+            let Some((last, _)) = events.last() else { return Ok(()) };
             after = *last;
-            let clear = |tx: &mut Transaction| {
-                let keys = Value::list(events.iter().flat_map(|seq| [seq * 2, seq * 2 + 1]));
-                tx.db.execute("DELETE FROM event_keys WHERE seq IN rarray(?1)", &[keys])?;
-                delete_events(tx.db, events)
-            };
-            self.step(clear).await?;
+            self.in_steps(events, clear).await?;
         }
     }
+}
+
+/// Each with the number of its rows.
+fn next_events(db: &mut Db, space: SpaceSeq, after: i64) -> Result<Vec<(i64, usize)>> {
+    let filter = Filter { space: Some(space), ..Filter::default() };
+    let events = Search::new(db, History::Events, &filter)?.run(
+        db,
+        after + 1..i64::MAX,
+        Direction::OldestFirst,
+        1024,
+    )?;
+    let sql = "SELECT seq, 1 + (SELECT count(*) FROM deliveries WHERE event = e.seq) FROM events e
+               WHERE seq IN rarray(?1) ORDER BY seq";
+    db.all(sql, &[Value::List(events)], |row| Ok((row.take()?, row.take()?)))
+}
+
+fn clear(tx: &mut Transaction, events: Vec<i64>) -> Result<()> {
+    let keys = Value::list(events.iter().flat_map(|seq| [seq * 2, seq * 2 + 1]));
+    tx.db.execute("DELETE FROM event_keys WHERE seq IN rarray(?1)", &[keys])?;
+    delete_events(tx.db, events)
 }

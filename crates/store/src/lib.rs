@@ -116,7 +116,7 @@ pub struct Store {
     readers: Readers,
     /// Apart from the other readers, so that a slow list never delays a delivery.
     payload_reader: Readers,
-    /// For statistics and retention, which must not crowd out the API.
+    /// For background work, so that it and the API cannot crowd each other out.
     duty_reader: Readers,
     /// Leases have a connection of their own, so that no load can make this node look dead.
     lease_keeper: Readers,
@@ -158,7 +158,7 @@ impl Store {
         let writer = Writer::new(db, shared.clone(), sender)?;
         let readers = Readers::open(4, || connect(false))?;
         let payload_reader = Readers::open(1, || connect(false))?;
-        let duty_reader = Readers::open(1, || connect(false))?;
+        let duty_reader = Readers::open(2, || connect(false))?;
         let lease_keeper = Readers::open(has_peers.into(), || connect(true))?;
         let thread = thread::Builder::new().name("writer".into()).spawn(|| writer.run());
         let writer = Some(thread.map_err(Error::fault)?);

@@ -1,7 +1,12 @@
 //! The mail that waits to be sent.
 
 use serde::{Deserialize, Serialize};
-use surehook_core::{alert::Alert, id::SpaceSeq, text::Email, time::Timestamp};
+use surehook_core::{
+    alert::{Alert, AlertKind},
+    id::SpaceSeq,
+    text::Email,
+    time::Timestamp,
+};
 
 use crate::{
     Result, Store, Transaction,
@@ -19,11 +24,13 @@ pub struct Mail {
     pub to: Vec<Email>,
     pub alert: Alert,
     pub created_at: Timestamp,
+    /// How often it was handed over without an answer.
+    pub unconfirmed: u32,
 }
 
 impl Store {
     pub async fn has_due_mail(&self) -> Result<bool> {
-        self.readers.read(|db| first_due(db, crate::now())).await.map(|mail| mail.is_some())
+        self.duty_reader.read(|db| first_due(db, crate::now())).await.map(|mail| mail.is_some())
     }
 }
 
@@ -50,15 +57,17 @@ impl Transaction<'_> {
     }
 
     pub fn put_off_mail(&mut self, mail: &Mail, until: Timestamp) -> Result<()> {
-        self.db.update("mails", "due_at", [values![mail.seq, until]])
+        self.db.update("mails", "due_at, document", [values![mail.seq, until, to_document(mail)?]])
     }
 
     /// Also drops older news of the webhook that these addresses refused, which would now mislead.
+    /// A digest names failures that later mail does not, so it stays.
     pub fn mail_sent(&mut self, sent: &Mail) -> Result<()> {
         let waiting = select_mails(self.db, "space = ?1", &values![sent.space])?;
         let is_outdated = |it: &&Mail| {
             it.alert.webhook == sent.alert.webhook
                 && it.created_at <= sent.created_at
+                && (it.alert.kind != AlertKind::DeliveriesFailed || it.seq == sent.seq)
                 && it.to.iter().all(|address| sent.to.contains(address))
         };
         waiting.iter().filter(is_outdated).try_for_each(|mail| self.delete_mail(mail))

@@ -26,7 +26,12 @@ impl Store {
         let now = self.trusted_now(std::time::Duration::from_mins(1)).await?.unwrap_or_default();
         let sql = "SELECT seq FROM deliveries WHERE due_at IS NOT NULL AND window_ends_at <= ?1
                    UNION ALL SELECT seq FROM webhooks WHERE closing IS NOT NULL LIMIT 1";
-        while !self.readers.read(move |db| db.column::<i64>(sql, &values![now])).await?.is_empty() {
+        while !self
+            .duty_reader
+            .read(move |db| db.column::<i64>(sql, &values![now]))
+            .await?
+            .is_empty()
+        {
             self.change(move |tx| tx.sweep_chunk(now)).await?;
         }
         Ok(())
@@ -50,16 +55,23 @@ impl Transaction<'_> {
 
     /// Also drops any replay that has been asked for and not made.
     pub fn cancel(&mut self, delivery: &Delivery) -> Result<()> {
+        self.drop_replays(delivery)?;
+        let mut delivery = delivery.clone();
+        delivery.progress.cancel(self.now);
+        self.save_ended(&[delivery])
+    }
+
+    fn drop_replays(&mut self, delivery: &Delivery) -> Result<()> {
         let sql = "DELETE FROM replay_requests WHERE webhook = ?1 AND delivery = ?2";
         self.db.execute(sql, &values![delivery.webhook, delivery.seq])?;
-        self.fail_where("seq = ?1", &values![delivery.seq], FailureReason::Cancelled)?;
         self.touch(delivery.webhook)
     }
 
     /// Wipes the event's data and what receivers answered, and sees that it is never sent again.
     pub fn erase(&mut self, event: EventSeq) -> Result<()> {
         self.db.leave_no_trace()?;
-        self.deliveries_of(event)?.iter().try_for_each(|delivery| self.cancel(delivery))?;
+        self.deliveries_of(event)?.iter().try_for_each(|delivery| self.drop_replays(delivery))?;
+        self.fail_where("event = ?1", &values![event], FailureReason::Cancelled)?;
         self.db.update("events", "bytes, data", [values![event, 0_i64, &b"null"[..]]])?;
         [
             "UPDATE attempts SET response = NULL, response_headers = NULL, detail = NULL
@@ -126,11 +138,27 @@ impl Transaction<'_> {
     ) -> Result<Vec<Delivery>> {
         let mut deliveries = delivery::select(self.db, clause, params)?;
         deliveries.iter_mut().for_each(|it| it.progress.fail(reason, self.now));
+        self.save_ended(&deliveries).map(|()| deliveries)
+    }
+
+    fn save_ended(&mut self, deliveries: &[Delivery]) -> Result<()> {
         delivery::save_progress(self.db, deliveries.iter())?;
         let promoted = order::promote(self.db, deliveries.iter(), self.now)?;
         let webhooks: BTreeSet<_> = promoted.iter().map(|it| it.webhook).collect();
-        webhooks.into_iter().try_for_each(|webhook| self.touch(webhook))?;
-        Ok(deliveries)
+        webhooks.into_iter().try_for_each(|webhook| self.touch(webhook))
+    }
+
+    /// Ends a disabled webhook's open deliveries, and notes for a recover how far back they go.
+    pub(crate) fn close_disabled(&mut self, webhook: &Webhook) -> Result<()> {
+        let sql = "SELECT created_at FROM deliveries WHERE seq = (
+                       SELECT min(seq + 0) FROM deliveries WHERE webhook = ?1 AND due_at IS NOT NULL
+                   )";
+        if let Some(oldest) = self.db.column(sql, &values![webhook.seq])?.pop() {
+            let mut health = webhook.health;
+            health.note_incident(oldest, self.now);
+            self.save_health(webhook.seq, &health)?;
+        }
+        self.close(webhook.seq, FailureReason::WebhookDisabled)
     }
 
     /// Has the webhook's lane, on whichever node, read its work again.

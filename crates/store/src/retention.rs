@@ -87,21 +87,11 @@ impl Store {
         for slice in slices.await? {
             let (started, all) =
                 (Instant::now(), (slice << SLICE_BITS..(slice + 1) << SLICE_BITS).collect());
-            let mut found = self
-                .duty_reader
-                .read(move |db| expired(db, all, cutoff))
-                .await?
-                .into_iter()
-                .peekable();
-            wasted += if found.peek().is_none() { started.elapsed() } else { Duration::ZERO };
-            while found.peek().is_some() {
-                let (mut events, mut rows, most) = (Vec::new(), 0, self.step_rows());
-                while let Some((seq, _, deliveries)) = found.next_if(|_| rows < most) {
-                    events.push(seq);
-                    rows += 1 + deliveries;
-                }
-                self.step(move |tx| purge_step(tx, events, cutoff)).await?;
-            }
+            let found = self.duty_reader.read(move |db| expired(db, all, cutoff)).await?;
+            wasted += if found.is_empty() { started.elapsed() } else { Duration::ZERO };
+            let events =
+                found.into_iter().map(|(seq, _, deliveries)| (seq, 1 + deliveries)).collect();
+            self.in_steps(events, move |tx, events| purge_step(tx, events, cutoff)).await?;
         }
         self.purge_keys(now, now - retention.max(KEYS_KEPT)).await?;
         self.purge_the_rest(now, retention).await?;

@@ -10,11 +10,12 @@ use crate::{
 
 const FEWEST_ROWS: usize = 16;
 const MOST_ROWS: usize = 1024;
+const ROWS_WHEN_QUIET: usize = 256;
 const SHORTEST_REST: Duration = Duration::from_millis(2);
 const QUIET_TIME: Duration = Duration::from_secs(1);
 
 /// A publish waits for the step in hand, so light traffic gets small steps. Heavy traffic needs
-/// large ones, or it would add rows faster than they go, and with no traffic nobody waits.
+/// large ones, or it would add rows faster than they go, and with none few can wait.
 pub struct Pace {
     rows: usize,
     /// The events and deliveries ever written, and when they were last counted and last grew.
@@ -35,18 +36,13 @@ impl Pace {
         let grew_at = if news > 0.0 { now } else { self.grew_at };
         let rows = match now - grew_at < QUIET_TIME {
             true => ((3.0 * rate * cycle.as_secs_f64()) as usize).clamp(FEWEST_ROWS, MOST_ROWS),
-            false => MOST_ROWS,
+            false => ROWS_WHEN_QUIET,
         };
         *self = Self { rows, written, counted_at: now, grew_at };
     }
 }
 
 impl Store {
-    /// How many events and deliveries, or other rows, the next step should take.
-    pub(crate) fn step_rows(&self) -> usize {
-        self.pace.lock().rows
-    }
-
     /// Commits `step`, and then rests a little longer than that took.
     pub(crate) async fn step(
         &self,
@@ -82,13 +78,26 @@ impl Store {
         }
     }
 
-    pub(crate) async fn delete(&self, table: &str, column: &str, mut keys: &[i64]) -> Result<()> {
-        while !keys.is_empty() {
-            let (some, rest) = keys.split_at(self.step_rows().min(keys.len()));
-            let (sql, some) =
-                (format!("DELETE FROM {table} WHERE {column} IN rarray(?1)"), some.into());
-            self.step(move |tx| tx.db.execute(&sql, &[Value::List(some)])).await?;
-            keys = rest;
+    pub(crate) async fn delete(&self, table: &str, column: &str, keys: &[i64]) -> Result<()> {
+        let sql = format!("DELETE FROM {table} WHERE {column} IN rarray(?1)");
+        let delete = move |tx: &mut Transaction, keys| tx.db.execute(&sql, &[Value::List(keys)]);
+        self.in_steps(keys.iter().map(|key| (*key, 1)).collect(), delete).await
+    }
+
+    /// Hands keys to `delete` a step at a time. Each comes with the number of its rows.
+    pub(crate) async fn in_steps(
+        &self,
+        keys: Vec<(i64, usize)>,
+        delete: impl FnOnce(&mut Transaction, Vec<i64>) -> Result<()> + Clone + Send + 'static,
+    ) -> Result<()> {
+        let mut keys = keys.into_iter().peekable();
+        while keys.peek().is_some() {
+            let (mut some, mut room, delete) = (Vec::new(), self.pace.lock().rows, delete.clone());
+            while let Some((key, rows)) = keys.next_if(|_| room > 0) {
+                some.push(key);
+                room = room.saturating_sub(rows);
+            }
+            self.step(|tx| delete(tx, some)).await?;
         }
         Ok(())
     }
@@ -111,7 +120,7 @@ mod tests {
 
     #[test]
     fn steps_follow_the_rate_of_writing_also_after_a_pause() {
-        assert_eq!(rows_at(0), (MOST_ROWS, MOST_ROWS));
+        assert_eq!(rows_at(0), (ROWS_WHEN_QUIET, ROWS_WHEN_QUIET));
         assert_eq!(rows_at(100), (FEWEST_ROWS, FEWEST_ROWS));
         assert_eq!(rows_at(10_000), (300, 300));
         assert_eq!(rows_at(90_000), (MOST_ROWS, MOST_ROWS));

@@ -81,7 +81,7 @@ impl Transaction<'_> {
             &row,
         )?;
         if !webhook.is_enabled() {
-            self.close(webhook.seq, FailureReason::WebhookDisabled)?;
+            self.close_disabled(webhook)?;
         }
         Ok(())
     }

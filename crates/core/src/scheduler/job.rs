@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     attempt::{Attempt, Trigger},
     event::BodyFormat,
-    id::{DeliveryId, DeliverySeq, EventSeq, ReplaySeq, WebhookSeq},
+    id::{DeliveryId, DeliverySeq, ReplaySeq, WebhookSeq},
     time::Timestamp,
 };
 
@@ -33,7 +33,7 @@ pub struct Job {
     pub id: DeliveryId,
     pub replay: Option<ReplaySeq>,
     pub webhook: WebhookSeq,
-    pub event: EventSeq,
+
     pub trigger: Trigger,
     pub body: BodyFormat,
     /// The size of the event's data.

@@ -62,7 +62,7 @@ impl Receiver {
             }
             Self::Throttles { concurrency } if in_flight > concurrency => (Some(429), 1),
             Self::Throttles { .. } => (Some(200), rng.u32(40..60)),
-            Self::RejectsSomeEvents if job.event.0 % 7 == 0 => (Some(500), rng.u32(..20)),
+            Self::RejectsSomeEvents if job.delivery.0 % 7 == 0 => (Some(500), rng.u32(..20)),
             _ => (Some(200), rng.u32(..20)),
         };
         let failure = match status_code {

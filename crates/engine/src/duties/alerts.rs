@@ -8,6 +8,7 @@ use surehook_core::{
     event::{Data, EventObject, NewEvent},
     health::HealthState,
     id::SpaceId,
+    secret::hide_path_tokens,
     space::Space,
     time::Timestamp,
     webhook::Webhook,
@@ -27,7 +28,10 @@ pub async fn raise_due(engine: &Engine) -> Result<Duration> {
         due.filter(|(_, space, _)| space.id != SpaceId::system()).collect()
     };
     for (webhook, space, (kind, since)) in due {
-        raise(engine, webhook, space, kind, since).await?;
+        // One webhook's fault must not hold up the alerts of the others.
+        if let Err(error) = raise(engine, webhook, space, kind, since).await {
+            super::report("raise an alert", &error);
+        }
     }
     Ok(Duration::from_millis(500))
 }
@@ -54,23 +58,21 @@ async fn raise(
     });
     let cause = trouble.last_failure.as_ref().map(|failure| failure.cause);
     // Mail leaves the server, and is forwarded and kept.
-    let hide = |text: String| match webhook.destination.url() {
-        Some(url) => url.hide_path_tokens(&text),
-        None => text,
-    };
+    let url = hide_path_tokens(&webhook.destination.place());
+    let detail = trouble.last_failure.map(|failure| hide_path_tokens(&failure.detail));
     let alert = Alert {
         kind,
         space: space.id.clone(),
         webhook: webhook.id.clone(),
         webhook_name: webhook.name.clone(),
-        url: hide(webhook.destination.place()),
+        url,
         since,
         error_label: cause.map(|cause| cause.label()),
         cause,
         fix: cause.map(|cause| cause.fix(&config.egress_ips)),
         waiting: trouble.waiting,
         first_given_up_at: given_up.min().filter(|_| kind != AlertKind::Recovered),
-        detail: trouble.last_failure.map(|failure| hide(failure.detail)),
+        detail,
         failed: trouble.failed,
         struggling: trouble.struggling,
         object_ids: trouble.object_ids,
@@ -79,7 +81,7 @@ async fn raise(
     to.sort_by_key(|address| address.as_str().to_lowercase());
     to.dedup_by_key(|address| address.as_str().to_lowercase());
     let (has_readers, can_mail) = (!to.is_empty(), engine.mailer.is_some());
-    let mail = Mail { seq: 0, space: space.seq, to, alert, created_at: as_of };
+    let mail = Mail { seq: 0, space: space.seq, to, alert, created_at: as_of, unconfirmed: 0 };
 
     let seq = webhook.seq;
     let store = move |tx: &mut Transaction| {

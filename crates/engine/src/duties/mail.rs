@@ -13,7 +13,9 @@ use crate::{Config, Engine};
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A refusal may be the operator's to fix, such as a wrong password, so it is tried again too.
 const LONGEST_REFUSED_PAUSE: Duration = Duration::from_mins(5);
-const PATIENCE: Duration = Duration::from_hours(7 * 24);
+const REFUSED_PATIENCE: Duration = Duration::from_hours(7 * 24);
+/// Each such try may arrive, so they are few and far apart: eight more, over four days.
+const MOST_UNCONFIRMED: u32 = 8;
 
 /// A stop waits for the mail in hand, which would otherwise be sent twice.
 pub async fn run(engine: &Engine) {
@@ -53,7 +55,6 @@ async fn send_next(engine: &Engine, mailer: &Mailer) -> Result<Round> {
 }
 
 fn settle(tx: &mut Transaction, mail: &Mail, error: Option<SendError>) -> Result<Round> {
-    // Waiting as long as the mail has waited so far doubles the pause each time.
     let age = tx.now.since(mail.created_at);
     match error {
         None => tx.mail_sent(mail)?,
@@ -67,12 +68,15 @@ fn settle(tx: &mut Transaction, mail: &Mail, error: Option<SendError>) -> Result
             }
             tx.delete_mail(mail)?;
         }
-        Some(_) if age >= PATIENCE => tx.delete_mail(mail)?,
-        Some(SendError::Refused(_)) => {
+        // Waiting as long as the mail has waited so far doubles the pause each time.
+        Some(SendError::Refused(_)) if age < REFUSED_PATIENCE => {
             tx.put_off_mail(mail, tx.now + age.clamp(SECOND, LONGEST_REFUSED_PAUSE))?;
         }
-        // Each try may arrive, so they must be few.
-        Some(SendError::Unconfirmed) => tx.put_off_mail(mail, tx.now + 4 * age)?,
+        Some(SendError::Unconfirmed(_)) if mail.unconfirmed < MOST_UNCONFIRMED => {
+            let until = tx.now + 15 * SECOND * 4_u32.pow(mail.unconfirmed);
+            tx.put_off_mail(&Mail { unconfirmed: mail.unconfirmed + 1, ..mail.clone() }, until)?;
+        }
+        Some(_) => tx.delete_mail(mail)?,
     }
     Ok(Round::Done)
 }

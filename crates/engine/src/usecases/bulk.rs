@@ -62,6 +62,8 @@ pub struct BulkView {
     pub count: u64,
     /// How many have been reopened. It ends below `count` if some succeed before their turn.
     pub reopened: u64,
+    /// In the reply to a recover without `since`: what earlier incidents cost, and it leaves out.
+    pub older: Option<u64>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }
@@ -131,10 +133,19 @@ impl Engine {
             self.change_webhook(caller, id.clone(), AuditAction::WebhookRecovered, activate)
                 .await?;
         }
-        let from = since.or(webhook.health.incident_start());
-        let selection = DeliveryQuery { webhook: Some(id), from, ..DeliveryQuery::default() };
-        let job = new_job(BulkKind::Recover, webhook.space, selection, &[&webhook]);
-        self.start_job(caller, job, dry_run).await
+        let job = |from, to| {
+            let selection =
+                DeliveryQuery { webhook: Some(id.clone()), from, to, ..Default::default() };
+            new_job(BulkKind::Recover, webhook.space, selection, &[&webhook])
+        };
+        let older = match webhook.health.incident_start().filter(|_| since.is_none()) {
+            Some(start) => {
+                Some(self.store.survey(job(None, Some(Timestamp(start.0 - 1)))).await?.count)
+            }
+            None => None,
+        };
+        let job = job(since.or(webhook.health.incident_start()), None);
+        Ok(BulkView { older, ..self.start_job(caller, job, dry_run).await? })
     }
 
     async fn start_job(&self, caller: &Caller, job: Bulk, dry_run: bool) -> Result<BulkView> {
@@ -196,6 +207,7 @@ impl Engine {
             state: Some(state),
             count,
             reopened,
+            older: None,
             created_at,
             ended_at,
         }

@@ -106,10 +106,10 @@ pub fn list(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Page<Attempt
 
 /// Attempts after the cursor, in the order in which they were logged.
 pub fn feed(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Feed<AttemptRecord>> {
-    let (after, last) = (paging.cursor.map_or(0, |it| it.0), Head::read(db)?.last_attempt);
+    let (after, last) = (paging.cursor.map_or(0, |it| it.seq), Head::read(db)?.last_attempt);
     let range = after.min(last) + 1..last + 1;
     let seqs = search(db, filter)?.run(db, range, Direction::OldestFirst, paging.limit())?;
-    let next_cursor = Cursor(seqs.get(paging.limit() - 1).copied().unwrap_or(last));
+    let next_cursor = Cursor::at(seqs.get(paging.limit() - 1).copied().unwrap_or(last));
     let mut items = load(db, "a.seq IN rarray(?1)", &[Value::List(seqs)])?;
     items.reverse();
     Ok(Feed { items, next_cursor })

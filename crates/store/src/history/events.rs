@@ -116,7 +116,7 @@ fn cut_to_page(db: &mut Db, seqs: &mut Vec<i64>) -> Result<bool> {
 pub fn list(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Page<EventRecord>> {
     let Page { items: mut seqs, mut next_cursor } = search(db, filter)?.page(db, paging)?;
     if cut_to_page(db, &mut seqs)? {
-        next_cursor = seqs.last().copied().map(Cursor);
+        next_cursor = seqs.last().copied().map(Cursor::at);
     }
     Ok(Page { items: load(db, seqs)?, next_cursor })
 }
@@ -126,10 +126,7 @@ pub fn list(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Page<EventRe
 /// Numbers are handed out in commit order, so everything up to the head is visible and nothing
 /// can appear behind the cursor later.
 pub fn feed(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Option<Feed<EventRecord>>> {
-    let purged = |db: &mut Db| {
-        db.one("SELECT purged FROM spaces WHERE seq = ?1", &values![filter.space], |row| row.take())
-    };
-    let after = paging.cursor.map_or_else(|| purged(db), |cursor| Ok(cursor.0))?;
+    let after = paging.cursor.map_or(0, |cursor| cursor.seq);
     let last = Head::read(db)?.last_event;
     if after > last {
         return Ok(None);
@@ -137,14 +134,14 @@ pub fn feed(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Option<Feed<
     let mut seqs =
         search(db, filter)?.run(db, after + 1..last + 1, Direction::OldestFirst, paging.limit())?;
     let is_full = cut_to_page(db, &mut seqs)? || seqs.len() == paging.limit();
-    let next = Cursor(seqs.last().copied().filter(|_| is_full).unwrap_or(last));
+    let seq = seqs.last().copied().filter(|_| is_full).unwrap_or(last);
     let events = load(db, seqs)?.into_iter().rev().collect();
     // Checked last, so that a purge during the reads cannot leave a silent gap.
-    match (purged(db)? > after, paging.cursor) {
-        (false, _) => Ok(Some(Feed { items: events, next_cursor: next })),
-        (true, None) => feed(db, filter, paging),
-        (true, Some(_)) => Ok(None),
-    }
+    let sql = "SELECT purged FROM spaces WHERE seq = ?1";
+    let purged: i64 = db.one(sql, &values![filter.space], |row| row.take())?;
+    let has_gap = paging.cursor.is_some_and(|it| purged > it.purged.unwrap_or(it.seq));
+    let next_cursor = Cursor { seq, purged: Some(purged).filter(|purged| *purged > seq) };
+    Ok((!has_gap).then_some(Feed { items: events, next_cursor }))
 }
 
 /// The recorded reasons why an event got no delivery at a webhook.

@@ -44,7 +44,7 @@ impl Store {
 
     /// Returns once any space has an event beyond the cursor.
     pub async fn event_after(&self, cursor: Cursor) {
-        let _ = self.shared.last_event.subscribe().wait_for(|last| *last > cursor.0).await;
+        let _ = self.shared.last_event.subscribe().wait_for(|last| *last > cursor.seq).await;
     }
 
     /// An event's deliveries, and the recorded reasons for those that it did not get.

@@ -92,6 +92,11 @@ impl Job {
     async fn run(self, client: &Client, path: &str, mut request: Value) -> anyhow::Result<()> {
         request["dry_run"] = self.dry_run.into();
         let (waits, mut job) = (self.waits(client).await?, client.post(path, request).await?);
+        if let Some(older @ 1..) = job.field::<Option<u64>>("older")? {
+            eprintln!(
+                "{older} from before the latest incident are left out; --since takes them in."
+            );
+        }
         let (id, count) = (job.text("id"), job.field("count")?);
         let (path, bar) = (format!("replays/{id}"), progress_bar(Some(count)));
         while job.text("state") == "running" && waits {

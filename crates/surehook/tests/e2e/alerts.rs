@@ -155,16 +155,21 @@ async fn a_silent_or_busy_mail_server_delays_mail_loses_none_and_never_delays_de
 
 #[tokio::test]
 async fn a_mail_that_is_confirmed_late_or_never_is_not_repeated_ahead_of_the_next() {
-    let story = async |address: &str| {
+    let story = async |address: &str, is_unconfirmed: bool| {
         let (smtp, receiver) = (Smtp::start(None).await, Receiver::answering(500).await);
         let server = mailing(Setup::new(), &smtp).start().await;
         failing_webhook(&server, &receiver, json!({"alert_emails": [address]})).await;
         smtp.received(1).await;
         failing_webhook(&server, &receiver, json!({})).await;
         assert_eq!(smtp.received(2).await[1].to, ["dev@shop.test"]);
-        assert_eq!(server.log().contains("not confirmed"), address.starts_with("mute"));
+        assert_eq!(server.log().contains("not confirmed"), is_unconfirmed);
     };
-    tokio::join!(story("slow@shop.test"), story("mute@shop.test"), story("rude@shop.test"));
+    tokio::join!(
+        story("slow@shop.test", false),
+        story("rude@shop.test", false),
+        story("mute@shop.test", true),
+        story("abrupt@shop.test", true)
+    );
 }
 
 #[tokio::test]

@@ -1,4 +1,7 @@
-//! Work on the store itself, killed at each of its writes in turn.
+//! Work on the store itself, killed at one system call after another.
+//!
+//! strace counts each thread's calls apart, so a thread that starts late is reached only once it
+//! has made more calls than those before it.
 
 use std::fs;
 

@@ -167,3 +167,62 @@ async fn recover_leaves_out_what_someone_cancelled() {
     assert_eq!(server.run_job(&format!("{path}/recover"), json!({})).await["count"], 0);
     assert_eq!(server.delivery(&event, "failed").await["failure_reason"], "cancelled");
 }
+
+#[tokio::test]
+async fn a_failed_delivery_can_be_cancelled_too_and_recover_leaves_it_out() {
+    let (server, receiver) = (Server::start().await, Receiver::answering(500).await);
+    let (_, path) = server.add_webhook(&receiver.url, json!({"max_retries": 0})).await;
+    let delivery = server.delivery(&server.publish(json!({})).await, "failed").await;
+    assert_eq!(server.cancel(&delivery).await.expect(202)["failure_reason"], "cancelled");
+    assert_eq!(server.run_job(&format!("{path}/recover"), json!({})).await["count"], 0);
+}
+
+#[tokio::test]
+async fn recover_takes_what_a_disable_ended_however_old_and_counts_what_it_leaves_out() {
+    let (clock, setup) = Clock::of(Setup::new());
+    let server = setup.start().await;
+    for (id, status) in [("open", "paused"), ("missed", "disabled")] {
+        server
+            .add_webhook(
+                "https://shop.test/",
+                json!({"id": id, "status": status, "retry_window": "30d"}),
+            )
+            .await;
+    }
+    server.publish(json!({})).await;
+    server.patch("webhooks/missed", json!({"status": "paused"})).await.expect(200);
+    clock.set_ahead(10 * 24 * 3600);
+    server.logged("the clock has jumped").await;
+
+    for (id, count, older) in [("open", 1, 0), ("missed", 0, 1)] {
+        let change = json!({"retry_window": "1h", "status": "disabled"});
+        server.patch(&format!("webhooks/{id}"), change).await.expect(200);
+        let counted =
+            server.post(&format!("webhooks/{id}/recover"), json!({"dry_run": true})).await;
+        assert_has(&counted.expect(200), json!({"count": count, "older": older}));
+    }
+    server.cli("recover missed --dry-run", &[]).fails(0, "1 from before").await;
+}
+
+#[tokio::test]
+async fn a_job_takes_a_round_at_a_time_and_waits_while_its_webhook_is_disabled() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let fields = json!({"status": "paused", "retry_window": "1ms", "max_concurrency": 4});
+    let (_, path) = server.add_webhook(&receiver.url, fields).await;
+    server.publish_many(100, |_| json!({})).await;
+    server.list_of(100, "deliveries?state=failed").await;
+    server.patch(&path, json!({"retry_window": null})).await.expect(200);
+    let job = server.post("replays?space=default", json!({})).await.expect(202);
+    let job = format!("replays/{}", text(&job["id"]));
+    let has_begun =
+        async || Some(server.get(&job).await.expect(200)).filter(|it| it["reopened"] != 0);
+    assert!(eventually("the first chunk", has_begun).await["reopened"].as_u64() < Some(50));
+
+    server.patch(&path, json!({"status": "disabled"})).await.expect(200);
+    // A whole round of the server's jobs passes before this one is done.
+    server.add_webhook(&receiver.url, json!({"id": "other", "status": "disabled"})).await;
+    server.publish(json!({"webhooks": ["other"]})).await;
+    server.run_job("webhooks/other/recover", json!({})).await;
+    server.patch(&path, json!({"status": "active"})).await.expect(200);
+    assert_eq!(server.until(&job, json!({"state": "done"})).await["reopened"], 100);
+}

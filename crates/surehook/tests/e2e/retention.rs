@@ -45,6 +45,24 @@ async fn what_has_ended_is_purged_and_what_is_open_keeps_its_payload() {
 }
 
 #[tokio::test]
+async fn a_new_reader_of_the_feed_gets_the_events_that_have_outlived_later_ones() {
+    let server = Setup::new().set("RETENTION", "1ms").start().await;
+    server.add_webhook("https://shop.test/", json!({"events": ["held"], "status": "paused"})).await;
+    for name in ["held", "purged", "held", "purged"] {
+        server.publish(json!({"name": name})).await;
+    }
+    until_rows(&server, &["events"], 2).await;
+    let first = server.get("events/feed?limit=1").await.expect(200);
+    let rest = format!("events/feed?cursor={}", text(&first["next_cursor"]));
+    let second = server.get(&rest).await.expect(200);
+    assert_eq!(json!([first["items"][0], second["items"][0]]), json!(server.list("events").await));
+
+    server.publish(json!({"name": "purged"})).await;
+    until_rows(&server, &["events"], 2).await;
+    server.get(&rest).await.expect_problem(410, "purged");
+}
+
+#[tokio::test]
 async fn an_event_that_is_queued_for_replay_stays() {
     let (server, receiver) = (Server::start().await, Receiver::ok().await);
     let (_, path) = server.add_webhook(&receiver.url, json!({})).await;

@@ -89,6 +89,12 @@ pub async fn ask_to_recover(visit: &Visit) -> Page {
             "Recover makes the webhook active, and sends what failed, what is waiting for a \
              retry, and what it missed while disabled. Nothing that succeeded is sent again."
         }
+        @if let Some(older @ 1..) = counted.older {
+            p.notice.warn {
+                "This leaves out " (number(older)) " from before the latest incident. "
+                "Choose an earlier time to send those too."
+            }
+        }
         form.filters action={ "./" (visit.path) } {
             (Fields { values: &values, problem: None }.moment("since", "Since", ""))
             button { "Count again" }

@@ -1,6 +1,6 @@
 //! An SMTP server. It refuses recipients whose address starts with `nobody` or `full`. It takes
-//! mail for the others, but confirms it late for `slow` and never for `mute`, and after mail for
-//! `rude` it ignores QUIT.
+//! mail for the others, but confirms it late for `slow` and never for `mute`, hangs up instead for
+//! `abrupt`, and ignores QUIT for `rude`.
 
 use std::{future::pending, io, sync::Arc, time::Duration};
 
@@ -152,6 +152,9 @@ async fn talk(
                     html,
                     ..mail.clone()
                 });
+                if mail.is_for("abrupt") {
+                    return Ok(());
+                }
                 if mail.is_for("slow") {
                     tokio::time::sleep(Duration::from_secs(25)).await;
                 }
