@@ -22,7 +22,7 @@ pub struct Measured {
     pub rate: f64,
     pub tally: Tally,
     logged: Option<usize>,
-    megabytes: Option<u64>,
+    pub megabytes: Option<u64>,
 }
 
 #[derive(Clone, Copy)]

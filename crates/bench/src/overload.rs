@@ -8,6 +8,9 @@ use crate::{
     workload::{STANDARD, Workload},
 };
 
+/// The budgets for bodies, the writer and payloads, and the buffers of 4,096 connections.
+const MOST_MEGABYTES: u64 = 750;
+
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let time = Duration::from_secs(options.seconds);
     // So many publishers of the larger events can hold twice the budget for requests.
@@ -20,9 +23,10 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
         println!(
             "\noverload: events of {event_bytes} bytes at the top rate, and offered at {rate} a second"
         );
-        let lost = overloaded.tally.missing;
+        let (lost, megabytes) = (overloaded.tally.missing, overloaded.megabytes);
         load::print(&[top, overloaded]);
         anyhow::ensure!(lost == 0, "Surehook lost {lost} deliveries");
+        anyhow::ensure!(megabytes < Some(MOST_MEGABYTES), "Surehook took over {MOST_MEGABYTES} MB");
     }
     Ok(())
 }

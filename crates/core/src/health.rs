@@ -104,6 +104,12 @@ impl Health {
         }
     }
 
+    /// The webhook has been switched off, and `oldest` is the first event that this costs it.
+    pub fn note_disabling(&mut self, oldest: Timestamp, now: Timestamp) {
+        // An event takes its time before it commits, so a later one may bear an earlier time.
+        self.note_incident(oldest - Duration::from_mins(5), now);
+    }
+
     /// Notes that events from `start` on may have been missed.
     pub fn note_incident(&mut self, start: Timestamp, now: Timestamp) {
         self.incident = Some(Stretch::extend(self.incident, start, now));

@@ -35,13 +35,14 @@ pub struct DeliveryQuery {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cursor {
     pub seq: i64,
-    /// In a feed, how far retention had got, if that is beyond `seq`. Only a later purge is a gap.
-    pub purged: Option<i64>,
+    /// In a feed, how often the space had been purged, if that had reached beyond `seq`. Only a
+    /// later purge is then a gap.
+    pub purges: Option<i64>,
 }
 
 impl Cursor {
     pub fn at(seq: i64) -> Self {
-        Self { seq, purged: None }
+        Self { seq, purges: None }
     }
 }
 
@@ -51,7 +52,7 @@ impl FromStr for Cursor {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let number = |hex| i64::from_str_radix(hex, 16).ok().filter(|number| *number >= 0);
         let read = |text| match str::split_once(text, '-') {
-            Some((seq, purged)) => Some(Self { seq: number(seq)?, purged: Some(number(purged)?) }),
+            Some((seq, purges)) => Some(Self { seq: number(seq)?, purges: Some(number(purges)?) }),
             None => number(text).map(Self::at),
         };
         text.trim()
@@ -64,7 +65,7 @@ impl FromStr for Cursor {
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "c{:012x}", self.seq)?;
-        self.purged.map_or(Ok(()), |purged| write!(formatter, "-{purged:x}"))
+        self.purges.map_or(Ok(()), |purges| write!(formatter, "-{purges:x}"))
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -215,8 +213,7 @@ impl Webhook {
 
     pub fn with_status(mut self, status: WebhookStatus, now: Timestamp) -> Self {
         match (!self.is_enabled(), status == WebhookStatus::Disabled) {
-            // An event takes its time before it commits, perhaps from another node's clock.
-            (false, true) => self.health.note_incident(now - Duration::from_mins(5), now),
+            (false, true) => self.health.note_disabling(now, now),
             (true, false) => self.health = self.health.reactivated(now),
             _ => {}
         }

@@ -31,6 +31,8 @@ pub struct Chunk {
     next: Option<Stage>,
 }
 
+const DISABLED_PATIENCE: Duration = Duration::from_hours(24);
+
 const MISSED: &str = "FROM skips
     WHERE event > ?1 AND event <= ?2 AND webhook = ?3 AND reason = ?4
       AND (SELECT created_at BETWEEN ?5 AND ?6 AND bytes > 0 FROM events WHERE seq = skips.event)";
@@ -154,12 +156,32 @@ impl Store {
                 let (job, pace) = (job.clone(), Pace::of(&webhook, last));
                 self.duty_reader.read(move |db| next_chunk(db, &job, part, pace)).await?
             }
-            Some(_) => None,
+            Some(_) => return self.cancel_if_abandoned(job).await.map(|()| None),
             None => Some(Chunk { part, seqs: Vec::new(), next: None }),
         };
         let Some(chunk) = chunk else { return Ok(None) };
         let (id, size) = (job.id, chunk.seqs.len());
         self.change(move |tx| tx.reopen_chunk(id, chunk)).await.map(|()| Some(size))
+    }
+
+    /// A job that waited for ever would keep its space's events from retention for ever.
+    async fn cancel_if_abandoned(&self, job: &Bulk) -> Result<()> {
+        let is_long_disabled = |part: &Part| {
+            let (catalog, webhook) = (self.catalog(), WebhookSeq(part.webhook));
+            catalog
+                .webhook(webhook)
+                .is_some_and(|it| !it.is_enabled() && now() > it.updated_at + DISABLED_PATIENCE)
+        };
+        if !job.parts.iter().all(is_long_disabled) {
+            return Ok(());
+        }
+        let id = job.id;
+        let cancel = move |tx: &mut Transaction| {
+            let Some(mut job) = tx.bulk_job(id)? else { return Ok(()) };
+            job.end(BulkState::Cancelled, tx.now);
+            tx.save_bulk_job(&mut job)
+        };
+        self.change(cancel).await
     }
 }
 

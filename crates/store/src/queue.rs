@@ -155,7 +155,7 @@ impl Transaction<'_> {
                    )";
         if let Some(oldest) = self.db.column(sql, &values![webhook.seq])?.pop() {
             let mut health = webhook.health;
-            health.note_incident(oldest, self.now);
+            health.note_disabling(oldest, self.now);
             self.save_health(webhook.seq, &health)?;
         }
         self.close(webhook.seq, FailureReason::WebhookDisabled)

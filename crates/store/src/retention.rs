@@ -67,12 +67,12 @@ fn purge_step(tx: &mut Transaction, events: Vec<i64>, cutoff: Timestamp) -> Resu
     // Something may have been replayed since the reader looked.
     let events = expired(tx.db, events, cutoff)?;
     let newest: BTreeMap<_, _> = events.iter().map(|(seq, space, _)| (space.0, *seq)).collect();
-    let sql = "SELECT seq, purged FROM spaces WHERE seq IN rarray(?1)";
+    let sql = "SELECT seq, purged, purges + 1 FROM spaces WHERE seq IN rarray(?1)";
     let marks = tx.db.all(sql, &[Value::list(newest.keys().copied())], |row| {
         let space: i64 = row.take()?;
-        Ok(values![space, newest[&space].max(row.take()?)])
+        Ok(values![space, newest[&space].max(row.take()?), row.take::<i64>()?])
     })?;
-    tx.db.update("spaces", "purged", marks)?;
+    tx.db.update("spaces", "purged, purges", marks)?;
     delete_events(tx.db, events.into_iter().map(|(seq, ..)| seq).collect())
 }
 

@@ -23,8 +23,9 @@ CREATE TABLE spaces (
     seq      INTEGER PRIMARY KEY,
     version  INTEGER NOT NULL,
     id       TEXT    NOT NULL,
-    -- The newest of its events that retention has removed.
+    -- The newest of its events that retention has removed, and how many steps have removed any.
     purged   INTEGER NOT NULL DEFAULT 0,
+    purges   INTEGER NOT NULL DEFAULT 0,
     -- Set from its deletion until all its data is gone.
     clearing INTEGER,
     document BLOB

@@ -138,14 +138,14 @@ impl Engine {
                 DeliveryQuery { webhook: Some(id.clone()), from, to, ..Default::default() };
             new_job(BulkKind::Recover, webhook.space, selection, &[&webhook])
         };
-        let older = match webhook.health.incident_start().filter(|_| since.is_none()) {
-            Some(start) => {
-                Some(self.store.survey(job(None, Some(Timestamp(start.0 - 1)))).await?.count)
-            }
+        let incident = webhook.health.incident_start();
+        let started = self.start_job(caller, job(since.or(incident), None), dry_run).await?;
+        let older = match incident.filter(|_| since.is_none()) {
+            // It is only advice, and must not fail a job that has started.
+            Some(start) => self.store.survey(job(None, Some(Timestamp(start.0 - 1)))).await.ok(),
             None => None,
         };
-        let job = job(since.or(webhook.health.incident_start()), None);
-        Ok(BulkView { older, ..self.start_job(caller, job, dry_run).await? })
+        Ok(BulkView { older: older.map(|it| it.count), ..started })
     }
 
     async fn start_job(&self, caller: &Caller, job: Bulk, dry_run: bool) -> Result<BulkView> {

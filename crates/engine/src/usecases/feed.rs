@@ -65,6 +65,6 @@ impl Engine {
 
 fn gap() -> Error {
     let detail = "cursor: events after it have been purged, or it is from another store; start \
-                  again without one";
+                  again without one, and with `from` to get ahead of retention";
     Error::Gone(detail.into())
 }

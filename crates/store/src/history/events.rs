@@ -137,10 +137,11 @@ pub fn feed(db: &mut Db, filter: &Filter, paging: Paging) -> Result<Option<Feed<
     let seq = seqs.last().copied().filter(|_| is_full).unwrap_or(last);
     let events = load(db, seqs)?.into_iter().rev().collect();
     // Checked last, so that a purge during the reads cannot leave a silent gap.
-    let sql = "SELECT purged FROM spaces WHERE seq = ?1";
-    let purged: i64 = db.one(sql, &values![filter.space], |row| row.take())?;
-    let has_gap = paging.cursor.is_some_and(|it| purged > it.purged.unwrap_or(it.seq));
-    let next_cursor = Cursor { seq, purged: Some(purged).filter(|purged| *purged > seq) };
+    let sql = "SELECT purged, purges FROM spaces WHERE seq = ?1";
+    let (purged, purges): (i64, i64) =
+        db.one(sql, &values![filter.space], |row| Ok((row.take()?, row.take()?)))?;
+    let has_gap = paging.cursor.is_some_and(|it| purged > it.seq && it.purges != Some(purges));
+    let next_cursor = Cursor { seq, purges: (purged > seq).then_some(purges) };
     Ok((!has_gap).then_some(Feed { items: events, next_cursor }))
 }
 

@@ -205,24 +205,34 @@ async fn recover_takes_what_a_disable_ended_however_old_and_counts_what_it_leave
 }
 
 #[tokio::test]
-async fn a_job_takes_a_round_at_a_time_and_waits_while_its_webhook_is_disabled() {
-    let (server, receiver) = (Server::start().await, Receiver::ok().await);
-    let fields = json!({"status": "paused", "retry_window": "1ms", "max_concurrency": 4});
-    let (_, path) = server.add_webhook(&receiver.url, fields).await;
-    server.publish_many(100, |_| json!({})).await;
-    server.list_of(100, "deliveries?state=failed").await;
-    server.patch(&path, json!({"retry_window": null})).await.expect(200);
-    let job = server.post("replays?space=default", json!({})).await.expect(202);
-    let job = format!("replays/{}", text(&job["id"]));
-    let has_begun =
-        async || Some(server.get(&job).await.expect(200)).filter(|it| it["reopened"] != 0);
-    assert!(eventually("the first chunk", has_begun).await["reopened"].as_u64() < Some(50));
+async fn a_job_takes_a_round_at_a_time_and_waits_a_day_for_a_webhook_that_is_disabled() {
+    let ((clock, setup), receiver) = (Clock::of(Setup::new()), Receiver::ok().await);
+    let (server, mut jobs) = (setup.start().await, Vec::new());
+    for id in ["back", "gone"] {
+        let fields =
+            json!({"id": id, "status": "paused", "retry_window": "1ms", "max_concurrency": 4});
+        let (_, path) = server.add_webhook(&receiver.url, fields).await;
+        server.publish_many(100, |_| json!({"webhooks": [id]})).await;
+        server.list_of(100, &format!("deliveries?state=failed&webhook={id}")).await;
+        server.patch(&path, json!({"retry_window": null})).await.expect(200);
+        let job = server.post("replays?space=default", json!({"webhook": id})).await.expect(202);
+        let job = format!("replays/{}", text(&job["id"]));
+        let has_begun =
+            async || Some(server.get(&job).await.expect(200)).filter(|it| it["reopened"] != 0);
+        eventually("the first chunk", has_begun).await;
+        server.patch(&path, json!({"status": "disabled"})).await.expect(200);
+        jobs.push(job);
+    }
+    let ended_by_disabling = server.get(&jobs[0]).await.expect(200)["reopened"].as_u64().unwrap();
+    assert!(ended_by_disabling <= 12);
 
-    server.patch(&path, json!({"status": "disabled"})).await.expect(200);
-    // A whole round of the server's jobs passes before this one is done.
-    server.add_webhook(&receiver.url, json!({"id": "other", "status": "disabled"})).await;
-    server.publish(json!({"webhooks": ["other"]})).await;
-    server.run_job("webhooks/other/recover", json!({})).await;
-    server.patch(&path, json!({"status": "active"})).await.expect(200);
-    assert_eq!(server.until(&job, json!({"state": "done"})).await["reopened"], 100);
+    server.patch("webhooks/back", json!({"status": "active"})).await.expect(200);
+    assert_eq!(server.until(&jobs[0], json!({"state": "done"})).await["reopened"], 100);
+    server.list_of(100 - ended_by_disabling as usize, "deliveries?state=success").await;
+    server.run_job("webhooks/back/recover", json!({})).await;
+    server.list_of(100, "deliveries?state=success").await;
+
+    assert_eq!(server.get(&jobs[1]).await.expect(200)["state"], "running");
+    clock.set_ahead(25 * 3600);
+    server.until(&jobs[1], json!({"state": "cancelled"})).await;
 }

@@ -57,8 +57,8 @@ async fn a_new_reader_of_the_feed_gets_the_events_that_have_outlived_later_ones(
     let second = server.get(&rest).await.expect(200);
     assert_eq!(json!([first["items"][0], second["items"][0]]), json!(server.list("events").await));
 
-    server.publish(json!({"name": "purged"})).await;
-    until_rows(&server, &["events"], 2).await;
+    server.cancel(&server.list("deliveries").await[1]).await.expect(202);
+    until_rows(&server, &["events"], 1).await;
     server.get(&rest).await.expect_problem(410, "purged");
 }
 
