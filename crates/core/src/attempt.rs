@@ -218,17 +218,11 @@ fn kept_headers(request: &Request, response: &Response) -> HeaderLines {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn any_retry_after_is_read_or_ignored(
             text in "[-+ ]?[0-9]{0,22}.?|(Sat|Fri|.), [0-3][0-9] (Jan|Dec) [129][09][0-9]{2} [0-2]0:00:[0-6]0 GMT",

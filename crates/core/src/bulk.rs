@@ -120,6 +120,6 @@ impl Pace {
         let fitting = last.map_or(0, |(size, took)| a_second(size, took).min(2 * size));
         let chunk = fitting.max(round).min(rate).min(LARGEST);
         // What is in flight counts as queued, and must not keep the job waiting.
-        Self { chunk, low_water: round + chunk.div_ceil(2) }
+        Self { chunk, low_water: round + chunk / 2 }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{fmt::Display, str::FromStr, sync::LazyLock};
 
-use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{prelude::*, sample::Index};
 use surehook_core::{
     event::{BodyFormat, Event},
     filter::{Filter, judge},
@@ -59,12 +59,6 @@ static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
 });
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
     #[test]
     fn times(text in damaged(&["2027-01-02T03:04:05.678+07:00", "2027-01-02 03:04Z", "9999-12-30", "1h 30m", "90s"])) {
         reads_back::<Timestamp>(&text);

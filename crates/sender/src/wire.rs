@@ -262,19 +262,13 @@ impl Framing {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
     const RESPONSES: &str = r"(?s-u)HTTP/1\.[01] [1-5]0[04]( OK)?\r?\n((Content-Length: ?-?[0-9]{1,21}|Transfer-Encoding: chunked|.{0,9})\r\n){0,3}\r\n(([0-9a-f]{1,17}|[0-3])(;.)?\r\n.{0,3}(\r\n)?){0,4}";
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn more_of_any_response_only_adds_to_its_excerpt(mut bytes in prop::string::bytes_regex(RESPONSES).unwrap()) {
             let Ok(Some(head)) = Head::parse(&mut bytes) else { return Ok(()) };

@@ -9,7 +9,7 @@ mod world;
 
 use std::time::Duration;
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use surehook_core::{attempt::Trigger, scheduler::Capacity};
 
 use self::{
@@ -20,9 +20,7 @@ use self::{
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
         max_shrink_iters: 0,
-        failure_persistence: None,
         cases: std::env::var("PROPTEST_CASES").map_or(48, |cases| cases.parse().unwrap()),
         ..ProptestConfig::default()
     })]

@@ -116,19 +116,13 @@ pub fn request(attempt: &AttemptView) -> Markup {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
     const LEAF: &str = r#"-?[1-9](\.50)?|null|"([a\[\]{},:é]|\\\\|\\"){0,4}""#;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn any_json_cut_anywhere_is_shown_whole(
             json in LEAF.prop_recursive(4, 20, 3, |inner| {

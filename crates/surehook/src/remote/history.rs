@@ -122,6 +122,7 @@ impl Deliveries {
                     "webhook",
                     "event_name",
                     "state",
+                    "failure_reason",
                     "attempt_count",
                     "error_label",
                     "created_at",

@@ -57,7 +57,7 @@ pub enum Command {
     },
     /// Let a webhook's deliveries wait
     Pause(One),
-    /// Make a webhook active
+    /// Make a webhook active. What it missed while disabled needs a recover
     Resume(One),
     /// Delete a webhook, and end its open deliveries
     Delete(One),

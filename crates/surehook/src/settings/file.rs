@@ -86,19 +86,13 @@ fn as_text(value: &Value) -> anyhow::Result<String> {
 #[cfg(test)]
 mod tests {
     use clap::CommandFactory;
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
 
     use super::*;
 
     const FILES: &str = r#"((retention|hold|Allow-Networks|timeout|é|"a\n") ?=? ?("7d"|"é\\u|true|-1|\[1, \["::1"\]\]|\{a = 1\}|2027-01-02|.)?(\r?\n)|\[profiles(\.é?a)?\]?\n){0,4}"#;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn any_file_is_taken_or_refused_with_its_line(text in FILES) {
             match parse(crate::cli::Command::command(), &text) {

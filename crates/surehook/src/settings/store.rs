@@ -85,7 +85,7 @@ impl StoreSettings {
     /// The folder of an embedded store that exists.
     pub fn folder(&self) -> anyhow::Result<DataDir> {
         self.require_embedded()?;
-        DataDir::existing(&self.data_dir)
+        DataDir::existing(&self.data_dir).context("check --data-dir")
     }
 
     pub fn require_embedded(&self) -> anyhow::Result<()> {

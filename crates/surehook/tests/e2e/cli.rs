@@ -131,7 +131,7 @@ async fn replay_and_recover_wait_and_report_what_came_of_it() {
     let job = server.cli("replay --webhook shop --since 1h --json", &[]).json().await;
     assert_has(&job, json!({"state": "done", "reopened": 2}));
     server.list_of(3, "deliveries?state=success").await;
-    assert!(server.cli("recover shop", &[]).succeeds().await.starts_with("Reopened 0"));
+    assert!(server.cli("recover shop", &[]).succeeds().await.starts_with("There is nothing"));
 
     server.until("webhook-logs/stats", json!({"total": 7})).await;
     assert_has(

@@ -228,3 +228,23 @@ async fn a_branded_portal_works_in_a_frame_from_a_listed_origin() {
     browser.press("Create webhook").await;
     browser.sees("Saved.").await;
 }
+
+#[tokio::test]
+async fn someone_keeps_one_event_out_of_a_disabled_webhooks_recover() {
+    let (server, receiver) = (Server::start().await, Receiver::answering(500).await);
+    let (_, path) =
+        server.add_webhook(&receiver.url, json!({"name": "Orders", "max_retries": 0})).await;
+    server.publish_many(2, |_| json!({})).await;
+    server.list_of(2, "deliveries?state=failed").await;
+    server.patch(&path, json!({"status": "disabled"})).await.expect(200);
+
+    let browser = Browser::signed_in(&server).await;
+    for control in ["Event Deliveries", "payment.completed", "Cancel delivery"] {
+        browser.press(control).await;
+    }
+    browser.sees("Cancelled").await;
+    browser.press("Orders").await;
+    browser.sees("Resume sends new events only").await;
+    browser.press("Recover").await;
+    browser.sees("1 delivery to send again").await;
+}

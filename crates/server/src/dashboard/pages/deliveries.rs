@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use surehook_core::{
-    delivery::{DeliveryState, WaitingFor},
+    delivery::{DeliveryState, FailureReason, WaitingFor},
     id::DeliveryId,
     query::{DeliveryQuery, Paging},
     webhook::Skip,
@@ -28,6 +28,7 @@ pub async fn list(visit: &Visit) -> Page {
     let rows = page.items.iter().map(|it| {
         let about = it.object_id.as_ref().map_or(it.event.as_str(), |id| id.as_str());
         let trouble = it.error_label.filter(|_| it.state != DeliveryState::Success);
+        let trouble = if is_cancelled(it) { Some(plain("Cancelled")) } else { trouble.map(plain) };
         let cells = vec![
             timeline::opener(visit, it.id, html! { (it.event_name) small { (about) } }),
             html! { (state(it.state)) @if let Some(label) = trouble { small { (label) } } },
@@ -70,6 +71,10 @@ pub async fn list(visit: &Visit) -> Page {
         (timeline::beside(visit, list, sheet))
     };
     Ok(layout::page(visit, "Event Deliveries", super::replays::link(visit, &chosen), content))
+}
+
+fn is_cancelled(delivery: &DeliveryView) -> bool {
+    delivery.failure_reason == Some(FailureReason::Cancelled)
 }
 
 fn next_attempt(delivery: &DeliveryView) -> Markup {
@@ -185,12 +190,12 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
         @if let Some(latest) = attempts.first().filter(|_| it.state != DeliveryState::Success) {
             (timeline::fix(latest))
         }
-        @if can_send_to(visit, &it.webhook) {
-            div.actions {
+        div.actions {
+            @if can_send_to(visit, &it.webhook) {
                 (action(visit, &format!("./deliveries/{id}/replay"), "Replay", "primary"))
-                @if it.ended_at.is_none() {
-                    (action(visit, &format!("./deliveries/{id}/cancel"), "Cancel delivery", ""))
-                }
+            }
+            @if visit.may_manage() && it.state != DeliveryState::Success && !is_cancelled(&it) {
+                (action(visit, &format!("./deliveries/{id}/cancel"), "Cancel delivery", ""))
             }
         }
         h3 { "Attempts" }
@@ -204,14 +209,7 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
         }
         (request)
     };
-    Ok((
-        html! {
-            (it.event_name)
-            " "
-            (state(it.state))
-        },
-        content,
-    ))
+    Ok((html! { (it.event_name) " " (state(it.state)) }, content))
 }
 
 pub async fn replay(visit: &Visit) -> Page {

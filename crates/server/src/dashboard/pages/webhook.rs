@@ -89,11 +89,13 @@ pub async fn render(visit: &Visit, id: &WebhookId, secret: Option<Markup>) -> Pa
     let query = AttemptQuery { webhook: Some(id.clone()), ..AttemptQuery::default() };
     let attempts = engine.attempts(caller, query, Paging::first(4)).await?.items;
     let target = |verb: &str| visit.scope().link(&format!("webhooks/{id}/{verb}"));
+    let is_active = it.status == WebhookStatus::Active;
+    let last_failure = attempts.iter().find(|it| it.status == AttemptStatus::Failed);
     let actions = html! {
         @if visit.may_manage() {
             (test_form(visit, it, &target("test"))?)
             a.button href=(target("edit")) { "Edit" }
-            @if it.status == WebhookStatus::Active { (action(visit, &target("pause"), "Pause", "")) } @else {
+            @if is_active { (action(visit, &target("pause"), "Pause", "")) } @else {
                 (action(visit, &target("resume"), "Resume", ""))
             }
             a.button href=(target("recover")) { "Recover…" }
@@ -103,21 +105,23 @@ pub async fn render(visit: &Visit, id: &WebhookId, secret: Option<Markup>) -> Pa
         @for warning in &it.warnings {
             p.notice { (sentence(warning)) }
         }
+        @if it.status == WebhookStatus::Disabled {
+            p.notice.warn {
+                "Nothing is sent to it. Resume sends new events only, and Recover also sends what \
+                 it has missed."
+            }
+        }
         @if it.health != HealthState::Healthy {
             p.notice.bad {
                 strong { (words(it.health)) " since " (time(it.health_since)) ". " }
-                (attempts
-                    .iter()
-                    .find(|it| it.status == AttemptStatus::Failed)
-                    .and_then(|it| it.fix.as_deref())
-                    .unwrap_or_default())
+                (last_failure.and_then(|it| it.fix.as_deref()).unwrap_or_default())
             }
         }
         div.tiles {
             div.card.tile {
                 small { "Health" }
                 strong { (health(it)) }
-                small { "Since " (time(it.health_since)) }
+                @if is_active { small { "Since " (time(it.health_since)) } }
             }
             (tile("Success rate", rate(&standing.last_day), "Last 24 hours"))
             (tile("P95 response time", millis(standing.last_day.p95_duration_ms), "Last 24 hours"))
