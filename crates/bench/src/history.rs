@@ -9,6 +9,7 @@ use surehook_core::time::Timestamp;
 use crate::{
     Options,
     client::Client,
+    ledger::Tally,
     load::{self, Customers, Until},
     system::System,
     workload::{LATENCY, STANDARD, Workload},
@@ -27,12 +28,7 @@ const FILLING: Workload = Workload {
 pub async fn run(options: &Options) -> anyhow::Result<()> {
     let system = System::surehook(options).await?;
     let rare = add_rare_rows(&system).await?;
-    let customers = Customers::set_up(&system, &FILLING).await?;
-    for _ in 0..options.attempts / 4000 {
-        customers.publish(&system, &FILLING, Until::Events(1000)).await?;
-        customers.ledger.catch_up(2000).await;
-    }
-    let tally = customers.ledger.settle().await;
+    let tally = fill(&system, &FILLING, options.attempts / 4).await?;
     ensure!(tally.missing == 0, "Surehook lost {} deliveries", tally.missing);
     println!(
         "\nhistory: {} attempts over 10,000 webhooks, in {} MB",
@@ -50,8 +46,17 @@ pub async fn run(options: &Options) -> anyhow::Result<()> {
     println!("\nthe standard workload on that store");
     let on_top = Workload { name: "on-top", ..STANDARD };
     load::print(&[load::measure(&system, &on_top, Duration::from_secs(options.seconds)).await?]);
-
     Ok(())
+}
+
+/// Publishes in thousands, no faster than they are delivered.
+async fn fill(system: &System, workload: &Workload, events: usize) -> anyhow::Result<Tally> {
+    let customers = Customers::set_up(system, workload).await?;
+    for _ in 0..events / 1000 {
+        customers.publish(system, workload, Until::Events(1000)).await?;
+        customers.ledger.catch_up(2000).await;
+    }
+    Ok(customers.ledger.settle().await)
 }
 
 /// The oldest rows of all, whose every value occurs once. Returns their attempt.
@@ -152,12 +157,7 @@ pub async fn purge(options: &Options) -> anyhow::Result<()> {
     const EVENTS: usize = 1_000_000;
     let (mut system, filling) =
         (System::surehook(options).await?, Workload { batch: 50, publishers: 2, ..STANDARD });
-    let customers = Customers::set_up(&system, &filling).await?;
-    for _ in 0..EVENTS / 1000 {
-        customers.publish(&system, &filling, Until::Events(1000)).await?;
-        customers.ledger.catch_up(2000).await;
-    }
-    customers.ledger.settle().await;
+    fill(&system, &filling, EVENTS).await?;
     let expired = format!("/api/v1/events?limit=1&to={}", Timestamp::from(SystemTime::now()));
     let time = Duration::from_secs(options.seconds);
     let before = load::measure(&system, &LATENCY, time).await?;

@@ -122,7 +122,6 @@ impl Delivery {
             id: self.id,
             replay,
             webhook: self.webhook,
-
             trigger: match (replay, self.progress.state) {
                 (Some(_), _) => Trigger::Replay,
                 (None, DeliveryState::Pending) if self.progress.generation == 0 => Trigger::First,

@@ -8,8 +8,9 @@ use crate::{
         History,
         search::{Direction, Search},
     },
-    retention::delete_events,
+    retention::{EVENT_ROWS, delete_events},
     sql::{Db, Value, values},
+    steps::MOST_ROWS,
 };
 
 impl Store {
@@ -61,15 +62,11 @@ impl Store {
 /// Each with the number of its rows.
 fn next_events(db: &mut Db, space: SpaceSeq, after: i64) -> Result<Vec<(i64, usize)>> {
     let filter = Filter { space: Some(space), ..Filter::default() };
-    let events = Search::new(db, History::Events, &filter)?.run(
-        db,
-        after + 1..i64::MAX,
-        Direction::OldestFirst,
-        1024,
-    )?;
-    let sql = "SELECT seq, 1 + (SELECT count(*) FROM deliveries WHERE event = e.seq) FROM events e
-               WHERE seq IN rarray(?1) ORDER BY seq";
-    db.all(sql, &[Value::List(events)], |row| Ok((row.take()?, row.take()?)))
+    let search = Search::new(db, History::Events, &filter)?;
+    let events = search.run(db, after + 1..i64::MAX, Direction::OldestFirst, MOST_ROWS)?;
+    let sql =
+        format!("SELECT seq, {EVENT_ROWS} FROM events e WHERE seq IN rarray(?1) ORDER BY seq");
+    db.all(&sql, &[Value::List(events)], |row| Ok((row.take()?, row.take()?)))
 }
 
 fn clear(tx: &mut Transaction, events: Vec<i64>) -> Result<()> {

@@ -120,7 +120,7 @@ pub struct Store {
     duty_reader: Readers,
     /// Leases have a connection of their own, so that no load can make this node look dead.
     lease_keeper: Readers,
-    pace: Mutex<steps::Pace>,
+    step_size: Mutex<steps::StepSize>,
     writer: Option<thread::JoinHandle<()>>,
 }
 
@@ -162,9 +162,9 @@ impl Store {
         let lease_keeper = Readers::open(has_peers.into(), || connect(true))?;
         let thread = thread::Builder::new().name("writer".into()).spawn(|| writer.run());
         let writer = Some(thread.map_err(Error::fault)?);
-        let pace = Mutex::new(steps::Pace::new(Instant::now()));
+        let step_size = Mutex::new(steps::StepSize::new(Instant::now()));
         let store =
-            Self { shared, readers, payload_reader, duty_reader, lease_keeper, pace, writer };
+            Self { shared, readers, payload_reader, duty_reader, lease_keeper, step_size, writer };
         Ok((store, notices))
     }
 

@@ -12,6 +12,7 @@ use crate::{
     Result, Store, Transaction,
     history::{BLOCK_BITS, History, SLICE_BITS},
     sql::{Column, Db, Value, values},
+    steps::MOST_ROWS,
 };
 
 /// Time for someone to put right a clock that has jumped ahead.
@@ -20,10 +21,12 @@ const KEYS_KEPT: Duration = Duration::from_hours(24);
 const SUMMARIES_KEPT: Duration = Duration::from_hours(90 * 24);
 const AUDIT_KEPT: Duration = Duration::from_hours(400 * 24);
 
+/// The size of the event `e`, as a step counts it.
+pub const EVENT_ROWS: &str = "1 + (SELECT count(*) FROM deliveries WHERE event = e.seq)";
+
 /// Of the events in ?1, those in which nothing is open, queued for replay, newer than ?2 or missing
 /// from the statistics.
-const EXPIRED: &str = "
-    SELECT seq, space, (SELECT count(*) FROM deliveries WHERE event = e.seq) FROM events e
+const EXPIRED: &str = "FROM events e
     WHERE seq IN rarray(?1) AND created_at + 0 < ?2
       AND NOT EXISTS (
           SELECT 1 FROM bulk_jobs
@@ -45,7 +48,8 @@ fn expired(
     events: Vec<i64>,
     cutoff: Timestamp,
 ) -> Result<Vec<(i64, SpaceSeq, usize)>> {
-    db.all(EXPIRED, &[Value::List(events), cutoff.into_value()], |row| {
+    let sql = format!("SELECT seq, space, {EVENT_ROWS} {EXPIRED}");
+    db.all(&sql, &[Value::List(events), cutoff.into_value()], |row| {
         Ok((row.take()?, row.take()?, row.take()?))
     })
 }
@@ -89,8 +93,7 @@ impl Store {
                 (Instant::now(), (slice << SLICE_BITS..(slice + 1) << SLICE_BITS).collect());
             let found = self.duty_reader.read(move |db| expired(db, all, cutoff)).await?;
             wasted += if found.is_empty() { started.elapsed() } else { Duration::ZERO };
-            let events =
-                found.into_iter().map(|(seq, _, deliveries)| (seq, 1 + deliveries)).collect();
+            let events = found.into_iter().map(|(seq, _, rows)| (seq, rows)).collect();
             self.in_steps(events, move |tx, events| purge_step(tx, events, cutoff)).await?;
         }
         self.purge_keys(now, now - retention.max(KEYS_KEPT)).await?;
@@ -100,11 +103,13 @@ impl Store {
 
     async fn purge_keys(&self, now: Timestamp, cutoff: Timestamp) -> Result<()> {
         let sql = "SELECT seq, created_at, (SELECT seq FROM events WHERE seq = k.seq / 2) AS event
-                   FROM event_keys k WHERE seq > ?1 ORDER BY seq LIMIT 1024";
+                   FROM event_keys k WHERE seq > ?1 ORDER BY seq LIMIT ?2";
         let mut after = 0;
         loop {
             let read = move |db: &mut Db| {
-                db.all(sql, &values![after], |row| Ok((row.take()?, row.take()?, row.maybe()?)))
+                db.all(sql, &values![after, MOST_ROWS], |row| {
+                    Ok((row.take()?, row.take()?, row.maybe()?))
+                })
             };
             let mut keys: Vec<(i64, Timestamp, Option<i64>)> = self.duty_reader.read(read).await?;
             // Keys from a clock that was ahead must not end the search.

@@ -9,14 +9,15 @@ use crate::{
 };
 
 const FEWEST_ROWS: usize = 16;
-const MOST_ROWS: usize = 1024;
+/// Also how many to look up at once.
+pub const MOST_ROWS: usize = 1024;
 const ROWS_WHEN_QUIET: usize = 256;
 const SHORTEST_REST: Duration = Duration::from_millis(2);
 const QUIET_TIME: Duration = Duration::from_secs(1);
 
 /// A publish waits for the step in hand, so light traffic gets small steps. Heavy traffic needs
 /// large ones, or it would add rows faster than they go, and with none few can wait.
-pub struct Pace {
+pub struct StepSize {
     rows: usize,
     /// The events and deliveries ever written, and when they were last counted and last grew.
     written: i64,
@@ -24,7 +25,7 @@ pub struct Pace {
     grew_at: Instant,
 }
 
-impl Pace {
+impl StepSize {
     pub fn new(now: Instant) -> Self {
         Self { rows: FEWEST_ROWS, written: 0, counted_at: now, grew_at: now }
     }
@@ -57,7 +58,7 @@ impl Store {
         let asked_at = Instant::now();
         let (written, took) = self.on_writer(timed).await??;
         tokio::time::sleep(took + SHORTEST_REST).await;
-        self.pace.lock().adjust(written, asked_at.elapsed(), Instant::now());
+        self.step_size.lock().adjust(written, asked_at.elapsed(), Instant::now());
         Ok(())
     }
 
@@ -92,7 +93,8 @@ impl Store {
     ) -> Result<()> {
         let mut keys = keys.into_iter().peekable();
         while keys.peek().is_some() {
-            let (mut some, mut room, delete) = (Vec::new(), self.pace.lock().rows, delete.clone());
+            let (mut some, mut room, delete) =
+                (Vec::new(), self.step_size.lock().rows, delete.clone());
             while let Some((key, rows)) = keys.next_if(|_| room > 0) {
                 some.push(key);
                 room = room.saturating_sub(rows);
@@ -110,10 +112,10 @@ mod tests {
     /// The size of a step after two seconds of them, and then after one more that follows a pause.
     fn rows_at(rate: u32) -> (usize, usize) {
         let (start, cycle) = (Instant::now(), Duration::from_millis(10));
-        let mut pace = Pace::new(start);
+        let mut step_size = StepSize::new(start);
         let mut step_at = |tick: u32| {
-            pace.adjust((rate * tick / 100).into(), cycle, start + cycle * tick);
-            pace.rows
+            step_size.adjust((rate * tick / 100).into(), cycle, start + cycle * tick);
+            step_size.rows
         };
         ((1..=200).fold(0, |_, tick| step_at(tick)), step_at(700))
     }

@@ -33,7 +33,6 @@ pub struct Job {
     pub id: DeliveryId,
     pub replay: Option<ReplaySeq>,
     pub webhook: WebhookSeq,
-
     pub trigger: Trigger,
     pub body: BodyFormat,
     /// The size of the event's data.

@@ -57,7 +57,6 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
     if outcomes.is_empty() {
         return Ok(Stored::default());
     }
-
     let (mut rows, mut replays) = (Vec::with_capacity(outcomes.len()), Vec::new());
     let mut watches = Watches::default();
     let newest_epoch = outcomes.iter().filter_map(|it| it.epoch).max();

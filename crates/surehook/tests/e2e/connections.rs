@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 use rustix::process::Resource;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncReadExt;
 
 use crate::harness::*;
 
@@ -121,16 +121,14 @@ async fn idle_clients_cannot_take_the_descriptors_that_deliveries_need() {
 #[tokio::test]
 async fn silent_clients_give_way_to_a_publisher_and_a_long_poll_does_not() {
     let server = Setup::new().after("ulimit -n 128").start().await;
-    let mut poll = server.connect().await;
     let request = format!(
         "GET /api/v1/events/feed?wait=60s HTTP/1.0\r\nAuthorization: Bearer {ADMIN_KEY}\r\n\r\n"
     );
-    poll.write_all(request.as_bytes()).await.unwrap();
+    let mut poll = server.send_raw(request).await;
     let mut silent = Vec::new();
     for start in ["", "POST /api/v1/ev", "GET /health HTTP/1.1\r\nHost: x\r\n\r\nGET /"].repeat(20)
     {
-        silent.push(server.connect().await);
-        silent.last_mut().unwrap().write_all(start.as_bytes()).await.unwrap();
+        silent.push(server.send_raw(start).await);
     }
     let (event, mut feed) = (server.publish(json!({})).await, String::new());
     poll.read_to_string(&mut feed).await.unwrap();
@@ -140,21 +138,16 @@ async fn silent_clients_give_way_to_a_publisher_and_a_long_poll_does_not() {
 #[tokio::test]
 async fn a_client_that_never_reads_its_replies_or_never_sends_its_body_is_dropped() {
     let server = Server::start().await;
-    let send = async |request: String| {
-        let mut client = server.connect().await;
-        client.write_all(request.as_bytes()).await.unwrap();
-        client
-    };
     let post = |path, length| {
         format!(
             "POST {path} HTTP/1.1\r\nAuthorization: Bearer {ADMIN_KEY}\r\nContent-Length: {length}\r\n\r\n"
         )
     };
-    let deaf = send("GET /api/v1/openapi.json HTTP/1.1\r\n\r\n".repeat(2000)).await;
+    let deaf = server.send_raw("GET /api/v1/openapi.json HTTP/1.1\r\n\r\n".repeat(2000)).await;
     for (mut client, status) in [
-        (send(post("/login", 20_000)).await, "413"),
-        (send(post("/login", 10)).await, "408"),
-        (send(post("/api/v1/events", 10)).await, "408"),
+        (server.send_raw(post("/login", 20_000)).await, "413"),
+        (server.send_raw(post("/login", 10)).await, "408"),
+        (server.send_raw(post("/api/v1/events", 10)).await, "408"),
     ] {
         let mut reply = String::new();
         client.read_to_string(&mut reply).await.unwrap();

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use rustix::process::Signal;
-use tokio::io::AsyncWriteExt;
 
 use crate::harness::*;
 
@@ -93,8 +92,7 @@ async fn clients_that_hang_up_mid_publish_leave_each_event_whole_or_absent() {
         body.len()
     );
     for cut in (0..60).map(|round| round % 3) {
-        let mut client = server.connect().await;
-        client.write_all(&request.as_bytes()[..request.len() - cut]).await.unwrap();
+        let _client = server.send_raw(&request[..request.len() - cut]).await;
         tokio::task::yield_now().await;
     }
     server.publish(json!({})).await;

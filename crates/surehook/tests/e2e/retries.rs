@@ -66,6 +66,7 @@ async fn retry_after_lengthens_the_wait_by_an_hour_at_most() {
         (429, "120".to_owned(), 120.0..121.0),
         (503, in_ten_minutes.to_string(), 500.0..601.0),
         (503, "9".repeat(20), 3600.0..3601.0),
+        (503, "Sat, 01 Jan 2101 00:00:00 GMT".to_owned(), 3600.0..3601.0),
         (503, "-1".to_owned(), 60.0..67.0),
         (429, "1".to_owned(), 60.0..67.0),
         (500, "120".to_owned(), 60.0..67.0),

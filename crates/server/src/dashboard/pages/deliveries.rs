@@ -1,7 +1,6 @@
 //! Event Deliveries: one row for each event on its way to a webhook.
 
 use maud::{Markup, html};
-
 use surehook_core::{
     delivery::{DeliveryState, FailureReason, WaitingFor},
     id::DeliveryId,

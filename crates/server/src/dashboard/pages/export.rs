@@ -5,9 +5,7 @@ use std::io;
 use axum::{body::Body, http::header, response::IntoResponse};
 use futures_util::{StreamExt, stream};
 use surehook_core::query::{Page as Rows, Paging};
-use surehook_engine::AttemptView;
-
-use surehook_engine::AttemptQuery;
+use surehook_engine::{AttemptQuery, AttemptView};
 
 use super::{Page, filters};
 use crate::{dashboard::visit::Visit, problem::Problem};

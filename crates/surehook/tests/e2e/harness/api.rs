@@ -1,7 +1,7 @@
 //! Calls to the API, and the steps that most stories share.
 
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
-use tokio::net::TcpStream;
+use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use super::{Run, Value, eventually, json, merged, text};
 
@@ -66,6 +66,12 @@ impl Api {
     /// For what no HTTP client would do.
     pub async fn connect(&self) -> TcpStream {
         TcpStream::connect(self.url.trim_start_matches("http://")).await.unwrap()
+    }
+
+    pub async fn send_raw(&self, bytes: impl AsRef<[u8]>) -> TcpStream {
+        let mut client = self.connect().await;
+        client.write_all(bytes.as_ref()).await.unwrap();
+        client
     }
 
     /// A command that talks to this server. `more` is for arguments with spaces in them.
