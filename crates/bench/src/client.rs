@@ -35,12 +35,16 @@ impl Client {
         })
     }
 
+    pub async fn is_open(&mut self) -> bool {
+        self.connection.ready().await.is_ok()
+    }
+
     pub async fn send(
         &mut self,
         method: Method,
         path: &str,
         key: Option<&str>,
-        body: String,
+        body: impl Into<Bytes>,
     ) -> anyhow::Result<(StatusCode, Bytes)> {
         let mut request = Request::builder()
             .method(method)
@@ -55,7 +59,7 @@ impl Client {
             request = request.header(COOKIE, cookie);
         }
         self.connection.ready().await?;
-        let response = self.connection.send_request(request.body(body.into())?).await?;
+        let response = self.connection.send_request(request.body(Full::new(body.into()))?).await?;
         self.cookie = response.headers().get(SET_COOKIE).cloned().or(self.cookie.take());
         Ok((response.status(), response.into_body().collect().await?.to_bytes()))
     }

@@ -4,9 +4,9 @@ mod client;
 mod commands;
 mod database;
 mod history;
-mod isolation;
 mod ledger;
 mod load;
+mod neighbours;
 mod node;
 mod outage;
 mod overload;
@@ -22,6 +22,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::Parser;
 
 use self::{
+    neighbours::isolation,
     system::System,
     workload::{STANDARD, WORKLOADS, Workload},
 };
@@ -106,6 +107,7 @@ fn scenario_names() -> Vec<&'static str> {
             "idle",
             "replay",
         ])
+        .chain(neighbours::names())
         .collect()
 }
 
@@ -134,6 +136,9 @@ async fn main() -> anyhow::Result<()> {
             "idle" => scale::idle(&options).await?,
             "replay" => outage::replay(&options).await?,
             "recover" => outage::recover(&options).await?,
+            name if neighbours::names().any(|it| it == name) => {
+                neighbours::run(&options, name).await
+            }
             name => {
                 compare(
                     &options,

@@ -36,6 +36,13 @@ impl Node {
         Some(times.filter_map(|it| it.split(' ').next()?.parse::<f64>().ok()).sum::<f64>() / 1e9)
     }
 
+    /// Unlike `cpu_seconds`, it includes threads that have ended, but counts in steps of 10 ms.
+    pub fn total_cpu_seconds(&self) -> Option<f64> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id()?)).ok()?;
+        let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+        Some(user_and_system.flat_map(str::parse::<f64>).sum::<f64>() / 100.0)
+    }
+
     pub fn peak_megabytes(&self) -> Option<u64> {
         peak_megabytes(self.process.id()?)
     }

@@ -1,6 +1,6 @@
 //! The servers that can be measured, and the little in which their APIs differ.
 
-use std::{env, net::SocketAddr};
+use std::{env, net::SocketAddr, time::Instant};
 
 use anyhow::Context;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use tokio::process::Command;
 
 use crate::{Options, client::Client, database::Database, node::Node, receiver::IDENTITY};
 
-const KEY: &str = "a-key-for-the-benchmark-and-nothing-else";
+pub const KEY: &str = "a-key-for-the-benchmark-and-nothing-else";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -87,6 +87,11 @@ impl System {
     fn of(kind: Kind, nodes: Vec<Node>, data: Option<TempDir>) -> Self {
         let addresses = nodes.iter().map(|node| node.address).collect();
         Self { kind, key: KEY.into(), addresses, nodes, data, _database: None }
+    }
+
+    /// The first node's.
+    pub fn address(&self) -> SocketAddr {
+        self.addresses[0]
     }
 
     pub async fn client(&self) -> anyhow::Result<Client> {
@@ -168,6 +173,15 @@ impl System {
     /// The processor time that the first node has used, where the system tells.
     pub fn cpu_seconds(&self) -> Option<f64> {
         self.nodes.first()?.cpu_seconds()
+    }
+
+    /// Waits for `work`, and also returns how many cores the first node used meanwhile.
+    pub async fn cores_during<T>(&self, work: impl Future<Output = T>) -> (T, Option<f64>) {
+        let used = || self.nodes.first()?.total_cpu_seconds();
+        let (started, before) = (Instant::now(), used());
+        let output = work.await;
+        let seconds = used().zip(before).map(|(after, before)| after - before);
+        (output, seconds.map(|it| it / started.elapsed().as_secs_f64()))
     }
 
     /// Of all nodes together.
