@@ -11,6 +11,11 @@ use cel::{
 };
 use regex_lite::{Regex, RegexBuilder};
 
+use super::{
+    instrument::{Hook, instrument},
+    path::Path,
+};
+
 pub(super) const VARIABLES: [&str; 6] = ["data", "name", "id", "object", "event", "api_version"];
 const TYPE_NAMES: [&str; 9] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
@@ -24,15 +29,30 @@ pub(super) static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib
 
 pub(super) struct Program {
     pub expression: IdedExpr,
+    pub hooks: Vec<Hook>,
     /// The library would compile a pattern anew for each event.
-    pub patterns: Vec<Regex>,
-    /// How often one turn of its loops may go through all of the data.
-    pub scans: usize,
+    pub patterns: Vec<Pattern>,
+}
+
+pub(super) struct Pattern {
+    pub regex: Regex,
+    /// Its compiled size, rounded up. The time to match a byte grows with it.
+    pub bytes: usize,
+}
+
+impl Pattern {
+    /// The library does not tell a pattern's size, so this finds the lowest limit that it fits.
+    fn compile(source: &str) -> Result<Self, regex_lite::Error> {
+        let within = |bytes| {
+            RegexBuilder::new(source).size_limit(bytes).build().map(|regex| Self { regex, bytes })
+        };
+        (10..=14).fold(within(1 << 9), |built, power| built.or_else(|_| within(1 << power)))
+    }
 }
 
 impl Program {
     pub fn compile(source: &str) -> Result<Self, String> {
-        let expression = parse(source)?;
+        let mut expression = parse(source)?;
         let references = expression.references();
         let is_known = |name: &&str| VARIABLES.contains(name) || TYPE_NAMES.contains(name);
         if let Some(name) = references.variables().iter().find(|name| !is_known(name)) {
@@ -51,7 +71,14 @@ impl Program {
         }
         let mut survey = Survey::default();
         survey.visit(&expression)?;
-        Ok(Self { patterns: survey.patterns, scans: survey.scans, expression })
+        Ok(Self { patterns: survey.patterns, hooks: instrument(&mut expression), expression })
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.hooks.iter().filter_map(|hook| match hook {
+            Hook::Operand(path, _) => Some(path),
+            _ => None,
+        })
     }
 }
 
@@ -87,30 +114,23 @@ fn may_be_boolean(expression: &Expr) -> bool {
 #[derive(Default)]
 struct Survey {
     additions: usize,
-    scans: usize,
-    /// The variable of the innermost loop round the node being visited.
-    item: Option<String>,
-    patterns: Vec<Regex>,
+    /// In a loop, `event` or `object` may be the name of the item.
+    is_in_loop: bool,
+    patterns: Vec<Pattern>,
 }
 
 impl Survey {
     fn visit(&mut self, node: &IdedExpr) -> Result<(), String> {
         let children: Vec<&IdedExpr> = match &node.expr {
             Expr::Unspecified | Expr::Struct(_) => return Err("cannot make a message".into()),
-            Expr::Literal(_) => Vec::new(),
-            Expr::Ident(name) => {
-                let is_from_outside =
-                    self.item.as_ref().is_some_and(|it| it != name && !name.starts_with('@'));
-                self.scans += usize::from(is_from_outside);
-                Vec::new()
-            }
+            Expr::Literal(_) | Expr::Ident(_) => Vec::new(),
             Expr::Select(select) => {
                 let fields: &[_] = match &select.operand.expr {
                     Expr::Ident(name) if name == "event" => &["id", "name", "timestamp"],
                     Expr::Ident(name) if name == "object" => &["id", "type"],
                     _ => &[],
                 };
-                if self.item.is_none() && !fields.is_empty() && !fields.contains(&&*select.field) {
+                if !self.is_in_loop && !fields.is_empty() && !fields.contains(&&*select.field) {
                     return Err(format!(
                         "{} is unknown; use one of {}",
                         select.field,
@@ -131,9 +151,9 @@ impl Survey {
                 return Err("cannot use map and filter; use exists, exists_one or all".into());
             }
             Expr::Comprehension(it) => {
-                let outer = self.item.replace(it.iter_var.clone());
+                let outer = std::mem::replace(&mut self.is_in_loop, true);
                 self.visit(&it.loop_step)?;
-                self.item = outer;
+                self.is_in_loop = outer;
                 vec![&it.iter_range]
             }
             Expr::Call(call) => {
@@ -155,7 +175,7 @@ impl Survey {
             else {
                 return Err("must give matches its pattern in quotes".into());
             };
-            let compiled = RegexBuilder::new(pattern.inner()).size_limit(16 << 10).build();
+            let compiled = Pattern::compile(pattern.inner());
             self.patterns.push(compiled.map_err(|error| format!("has a bad pattern: {error}"))?);
         }
         Ok(())
