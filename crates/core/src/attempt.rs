@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use url::Url;
 use utoipa::ToSchema;
 
 use crate::{
     diagnosis::{Cause, ErrorLabel, Failure},
     id::{AttemptId, SpaceSeq, WebhookSeq},
     request::{Purpose, Request},
-    target::mask,
+    secret::MASK,
+    target::{Target, mask},
     telegram::Refusal,
     time::Timestamp,
 };
@@ -19,6 +21,10 @@ pub const EXCERPT_BYTES: usize = 512;
 /// What a receiver answers when it, and not one event, is in trouble.
 pub const OVERLOAD_STATUSES: [u16; 4] = [429, 502, 503, 504];
 const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
+const DETAIL_BYTES: usize = 4096;
+const KEPT_HEADERS: usize = 32;
+const HEADER_NAME_BYTES: usize = 64;
+const HEADER_VALUE_BYTES: usize = 256;
 
 words! {
     pub enum Trigger {
@@ -145,9 +151,12 @@ impl Attempt {
                 sent_at + exchange.duration,
             )
         });
+        let redact = request.redactor();
         let diagnose = |failure: Failure| Diagnosis {
-            failure: Failure::new(failure.cause, cut(request.redact(&failure.detail), 4096)),
-            response_headers: response.map(|it| kept_headers(request, it)).unwrap_or_default(),
+            failure: Failure::new(failure.cause, redact(&failure.detail, DETAIL_BYTES)),
+            response_headers: response
+                .map(|it| kept_headers(it, &request.target, &redact))
+                .unwrap_or_default(),
             timings: exchange.timings,
         };
         Self {
@@ -160,7 +169,7 @@ impl Attempt {
             url: request.masked_url(),
             request_headers: request.masked_headers().collect(),
             status_code: response.map(|response| response.status),
-            response: response.map(|it| request.redact(&String::from_utf8_lossy(&it.excerpt))),
+            response: response.map(|it| redact(&String::from_utf8_lossy(&it.excerpt), usize::MAX)),
             retry_after: retry_after.unwrap_or_default().min(MAX_RETRY_AFTER),
             certificate_expires_at: response.and_then(|it| it.certificate_expires_at),
             failure: failure.map(diagnose).map(Box::new),
@@ -196,31 +205,31 @@ fn parse_retry_after(text: &str, now: Timestamp) -> Option<Duration> {
     Some(Timestamp::from(httpdate::parse_http_date(text).ok()?).since(now))
 }
 
-fn cut(mut text: String, bytes: usize) -> String {
-    text.truncate(text.floor_char_boundary(bytes));
-    text
-}
-
 /// A bounded copy of a response's headers, without what could be a secret.
-fn kept_headers(request: &Request, response: &Response) -> HeaderLines {
-    let hide = |name: &str, value: &str| match name.to_ascii_lowercase().as_str() {
-        "set-cookie" => crate::secret::MASK.to_owned(),
-        "location" => request
-            .target
-            .url()
-            .join(value)
-            .map(|url| request.redact(mask(url).as_str()))
-            .unwrap_or_default(),
-        _ => request.redact(value),
+fn kept_headers(
+    response: &Response,
+    target: &Target,
+    redact: impl Fn(&str, usize) -> String,
+) -> HeaderLines {
+    let location = response.headers.get("location").and_then(|it| target.resolve(it)).map(mask);
+    let keep = |(name, value)| {
+        let value = match str::to_ascii_lowercase(name).as_str() {
+            "set-cookie" => MASK,
+            "location" => location.as_ref().map_or("", Url::as_str),
+            _ => value,
+        };
+        (redact(name, HEADER_NAME_BYTES), redact(value, HEADER_VALUE_BYTES))
     };
-    (response.headers.iter()).map(|(name, value)| (name, cut(hide(name, value), 256))).collect()
+    response.headers.iter().take(KEPT_HEADERS).map(keep).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::{destination::Destination, event::BodyFormat, profile::Profiles, webhook::Webhook};
 
     proptest! {
         #[test]
@@ -230,6 +239,64 @@ mod tests {
             let wait = parse_retry_after(&text, Timestamp(0));
             prop_assert!(wait.is_none() || text.ends_with("GMT") || !text.contains(['-', '+', ' ']));
         }
+    }
+
+    fn failed_attempt(webhook: Value, headers: HeaderLines, body: &str) -> Attempt {
+        let (now, profiles) = (Timestamp(0), Profiles::new(&[].into(), "standard").unwrap());
+        let fields = serde_json::from_str(&webhook.to_string()).unwrap();
+        let webhook = Webhook::create(WebhookSeq(1), SpaceSeq(1), fields, &profiles, now).unwrap();
+        let event = r#"{"id": "e", "name": "a", "api_version": "1", "data": 1,
+            "created_at": "2027-01-02T00:00:00Z"}"#;
+        let event = serde_json::from_str(event).unwrap();
+        let api = "https://telegram.test".parse().unwrap();
+        let (request, _) = match &webhook.destination {
+            Destination::Url(url) => Request::signed(&webhook, url, &event, BodyFormat::Data, now),
+            Destination::Telegram(chat) => {
+                Request::to_telegram(&webhook, chat, &api, &event, false)
+            }
+        };
+        let response =
+            Response { status: 500, headers, excerpt: body.into(), certificate_expires_at: None };
+        let exchange = Exchange {
+            result: Ok(response),
+            duration: Duration::ZERO,
+            timings: Timings::default(),
+        };
+        Attempt::new(&request, Trigger::First, now, exchange)
+    }
+
+    #[test]
+    fn a_token_in_the_path_is_not_logged() {
+        let zapier = json!({"url": "https://zap.test/catch/123456/abcdef/"});
+        let attempt = failed_attempt(zapier, HeaderLines::default(), "no /catch/123456/abcdef/");
+        assert_eq!(attempt.url, "https://zap.test/catch/***/***/");
+        assert_eq!(attempt.response.unwrap(), "no /catch/***/");
+
+        let telegram = json!({"telegram": {"bot_token": "123456:AbC-dEf", "chat_id": 5}});
+        let attempt = failed_attempt(telegram, HeaderLines::default(), "no bot123456%3AAbC-dEf");
+        assert_eq!(attempt.url, "https://telegram.test/bot***/sendMessage");
+        assert_eq!(attempt.response.unwrap(), "no bot***");
+    }
+
+    #[test]
+    fn few_headers_are_kept_and_no_part_of_a_secret() {
+        let secret = |n| format!("secret-{n:02}-{}", "x".repeat(4000));
+        let secrets: Value = (0..32).map(|n| (format!("X-{n}"), secret(n))).collect();
+        let first = [
+            ("Location".into(), "/hooks/catch/123456/abcdef/?a=b".into()),
+            ("Set-Cookie".into(), "a=b".into()),
+            (secret(1), format!("{}{}", "-".repeat(252), secret(2))),
+        ];
+        let rest = (0..253).map(|n| (format!("{n:-<99}"), "y".repeat(300)));
+        let webhook = json!({"url": "https://shop.test/", "headers": secrets});
+        let attempt = failed_attempt(webhook, first.into_iter().chain(rest).collect(), "");
+        let kept = attempt.failure.unwrap().response_headers;
+        let kept: Vec<_> = kept.iter().collect();
+        assert_eq!(kept.len(), 32);
+        assert_eq!(kept[0], ("Location", "https://shop.test/hooks/catch/***/***/?a=***"));
+        assert_eq!(kept[1], ("Set-Cookie", "***"));
+        assert_eq!(kept[2], ("***", &*format!("{}***", "-".repeat(252))));
+        assert_eq!((kept[31].0.len(), kept[31].1.len()), (64, 256));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     delivery::{Delivery, DeliveryState, FailureReason},
-    id::{BulkId, SpaceSeq},
+    id::{BulkId, SpaceSeq, WebhookSeq},
     query::DeliveryQuery,
     time::Timestamp,
     webhook::Webhook,
@@ -31,7 +31,7 @@ words! {
 /// A job's progress at one webhook. Each goes at its own pace, so a slow one holds up no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
-    pub webhook: i64,
+    pub webhook: WebhookSeq,
     pub stage: Stage,
 }
 
@@ -53,6 +53,8 @@ pub struct Bulk {
     pub kind: BulkKind,
     /// Its `state` is `None` in a recover, which takes both `failed` and `scheduled`.
     pub selection: DeliveryQuery,
+    #[serde(default)]
+    pub include_cancelled: bool,
     /// The job covers nothing newer than these.
     pub last_delivery: i64,
     pub last_event: i64,
@@ -72,13 +74,12 @@ impl Bulk {
         let progress = &delivery.progress;
         let is_in_state = match self.selection.state {
             Some(state) => progress.state == state,
-            None => {
-                matches!(progress.state, DeliveryState::Failed | DeliveryState::Scheduled)
-                    && progress.failure_reason != Some(FailureReason::Cancelled)
-            }
+            None => matches!(progress.state, DeliveryState::Failed | DeliveryState::Scheduled),
         };
+        let is_cancelled = progress.failure_reason == Some(FailureReason::Cancelled);
         // One that has ended since is news, unless a recover was about to reach it.
         is_in_state
+            && (self.include_cancelled || !is_cancelled)
             && !delivery.is_erased()
             && (self.kind == BulkKind::Recover || progress.ended_at <= Some(self.created_at))
     }
@@ -105,13 +106,18 @@ impl Bulk {
 #[derive(Clone, Copy)]
 pub struct Pace {
     pub chunk: usize,
-    pub low_water: usize,
+    /// `None` if the job does not wait.
+    pub low_water: Option<usize>,
 }
 
 impl Pace {
     /// `last` is the size of the chunk before, and how long ago it was reopened.
     pub fn of(webhook: &Webhook, last: Option<(usize, Duration)>) -> Self {
         const LARGEST: usize = 1000;
+        // Nothing is sent until the job has put every event in its object's order.
+        if webhook.is_held_for_order {
+            return Self { chunk: LARGEST, low_water: None };
+        }
         let a_second =
             |count: usize, took: Duration| (count as f64 / took.as_secs_f64()).ceil() as usize;
         let rate = webhook.policy.rate_limit.map_or(LARGEST, |rate| a_second(1, rate.interval()));
@@ -120,6 +126,6 @@ impl Pace {
         let fitting = last.map_or(0, |(size, took)| a_second(size, took).min(2 * size));
         let chunk = fitting.max(round).min(rate).min(LARGEST);
         // What is in flight counts as queued, and must not keep the job waiting.
-        Self { chunk, low_water: round + chunk / 2 }
+        Self { chunk, low_water: Some(round + chunk / 2) }
     }
 }

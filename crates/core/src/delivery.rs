@@ -1,6 +1,8 @@
 //! The life cycle of one event on its way to one webhook.
 
-use std::time::Duration;
+use std::{hash::BuildHasher, time::Duration};
+
+use foldhash::quality::FixedState;
 
 use crate::{
     attempt::{Attempt, Trigger, is_overload},
@@ -34,6 +36,7 @@ words! {
         Cancelled = "cancelled",
         WebhookDisabled = "webhook_disabled",
         WebhookDeleted = "webhook_deleted",
+        FilterError = "filter_error",
     }
 }
 
@@ -59,7 +62,7 @@ pub struct Delivery {
     pub body: BodyFormat,
     pub bytes: u32,
     pub created_at: Timestamp,
-    /// Why the webhook's filter could not tell, in which case the event is sent.
+    /// Why the webhook's filter could not tell whether it wants the event.
     pub filter_error: Option<Line>,
     pub progress: Progress,
 }
@@ -87,6 +90,17 @@ impl Delivery {
         }
     }
 
+    /// The same delivery, failed before it is sent, because the filter failed for this reason.
+    pub fn with_filter_error(mut self, reason: Line) -> Self {
+        self.progress.fail(FailureReason::FilterError, self.created_at);
+        Self { filter_error: Some(reason), ..self }
+    }
+
+    /// Whether a bulk job must ask the webhook's filter before it sends this.
+    pub fn needs_filtering(&self) -> bool {
+        self.filter_error.is_some() && self.progress.state == DeliveryState::Failed
+    }
+
     /// No JSON is empty, so a size of zero marks an event whose data has been erased.
     pub fn is_erased(&self) -> bool {
         self.bytes == 0
@@ -102,7 +116,7 @@ impl Delivery {
         let due_at = self.progress.due_at.filter(|_| !is_sending)?;
         let reasons = [
             (webhook.status == WebhookStatus::Paused, WaitingFor::Paused),
-            (self.progress.is_blocked(), WaitingFor::EarlierEvent),
+            (self.progress.is_blocked() || webhook.is_held_for_order, WaitingFor::EarlierEvent),
             (due_at > now, WaitingFor::RetryDelay),
             (webhook.health.state == HealthState::Down, WaitingFor::ReceiverDown),
             (webhook.policy.rate_limit.is_some(), WaitingFor::RateLimit),
@@ -127,12 +141,16 @@ impl Delivery {
                 (None, DeliveryState::Pending) if self.progress.generation == 0 => Trigger::First,
                 // It has been reopened.
                 (None, DeliveryState::Pending) => Trigger::Replay,
+                (None, DeliveryState::Success) if self.progress.tries == 0 => Trigger::Replay,
                 (None, _) => Trigger::Retry,
             },
             body: self.body,
             bytes: self.bytes,
             generation: self.progress.generation,
             window_ends_at: self.progress.window_ends_at,
+            // A replay of one delivery ignores ordering.
+            order_key: (self.progress.order_key.as_ref().filter(|_| replay.is_none()))
+                .map(|key| FixedState::default().hash_one(key)),
         }
     }
 }
@@ -149,7 +167,8 @@ pub struct Progress {
     /// Rises on ending and reopening, so that a failure that was in flight then changes nothing.
     pub generation: u32,
     /// When the next automatic attempt may start. Set exactly while the delivery is open, and
-    /// `NEVER` while it waits for an earlier event.
+    /// `NEVER` while it waits for an earlier event. A success is open while a bulk replay sends it
+    /// again.
     pub due_at: Option<Timestamp>,
     pub window_ends_at: Timestamp,
     pub ended_at: Option<Timestamp>,
@@ -196,10 +215,9 @@ impl Progress {
         self.due_at == Some(Timestamp::NEVER)
     }
 
-    /// Takes its place in the order of `key`, behind an open delivery if there is one.
-    pub fn join_order(&mut self, key: Line, is_behind: bool) {
-        self.order_key = Some(key);
-        self.due_at = if is_behind { Some(Timestamp::NEVER) } else { self.due_at };
+    /// Waits for the delivery of an earlier event about the same object.
+    pub fn block(&mut self) {
+        self.due_at = Some(Timestamp::NEVER);
     }
 
     /// The delivery before it has ended.
@@ -218,12 +236,12 @@ impl Progress {
         jitter: f64,
     ) {
         self.attempt_count += 1;
-        if self.state == DeliveryState::Success {
+        let on_schedule = job.replay.is_none() && job.generation == self.generation;
+        if self.state != DeliveryState::Success {
+            (self.error_label, self.status_code) = (Some(attempt.label()), attempt.status_code);
+        } else if !self.is_open() {
             return;
         }
-        self.error_label = Some(attempt.label());
-        self.status_code = attempt.status_code;
-        let on_schedule = job.replay.is_none() && job.generation == self.generation;
         let is_free = is_down || job.trigger == Trigger::Probe;
         self.tries += u32::from(on_schedule && !is_free);
         let now = attempt.ended_at();
@@ -234,27 +252,44 @@ impl Progress {
         } else if on_schedule {
             // Due now is the back of the queue, which is how deliveries take turns to probe.
             match if is_free { Ok(now) } else { self.next_retry(attempt, webhook, jitter) } {
-                Ok(due_at) => (self.state, self.due_at) = (DeliveryState::Scheduled, Some(due_at)),
+                Ok(due_at) => self.schedule(due_at),
                 Err(reason) => self.fail(reason, now),
             }
         }
     }
 
+    fn schedule(&mut self, due_at: Timestamp) {
+        if self.state == DeliveryState::Pending {
+            self.state = DeliveryState::Scheduled;
+        }
+        // An earlier event may have been reopened while this one was in flight.
+        if !self.is_blocked() {
+            self.due_at = Some(due_at);
+        }
+    }
+
     /// Its receiver has turned out to be down. If that is why it is waiting out a delay, it gets
     /// that try back and joins the backlog, which drains when the outage ends.
+    ///
+    /// One that has already waited out an outage does not. It may be the event that the receiver
+    /// cannot take, and would otherwise never use up its retries.
     pub fn join_outage(&mut self, now: Timestamp) {
+        let has_had_free_attempts = self.generation == 0 && self.attempt_count > self.tries;
         let is_delayed = self.state == DeliveryState::Scheduled && self.due_at > Some(now);
-        if is_delayed && is_overload(self.status_code) {
+        if is_delayed && is_overload(self.status_code) && !has_had_free_attempts {
             self.tries = self.tries.saturating_sub(1);
             self.due_at = Some(now);
         }
     }
 
-    /// Starts again with a fresh schedule and window. One that had ended leaves its order, since
-    /// later events have gone ahead.
+    /// Starts again with a fresh schedule and window. One that had ended leaves its order, and a
+    /// success stays a success.
     pub fn reopen(&mut self, policy: &Policy, now: Timestamp) {
         let fresh = Self::new(policy, now);
+        let is_success = self.state == DeliveryState::Success;
         *self = Self {
+            state: if is_success { self.state } else { fresh.state },
+            ended_at: self.ended_at.filter(|_| is_success),
             attempt_count: self.attempt_count,
             generation: self.generation + 1,
             due_at: if self.is_blocked() { self.due_at } else { fresh.due_at },
@@ -296,10 +331,10 @@ impl Progress {
     }
 
     fn end(&mut self, state: DeliveryState, reason: Option<FailureReason>, now: Timestamp) {
-        self.state = state;
-        self.failure_reason = reason;
+        if self.state != DeliveryState::Success {
+            (self.state, self.failure_reason, self.ended_at) = (state, reason, Some(now));
+        }
         self.generation += 1;
         self.due_at = None;
-        self.ended_at = Some(now);
     }
 }

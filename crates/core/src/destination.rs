@@ -37,8 +37,7 @@ impl Destination {
                     url = url.unmasked_from(old);
                 }
                 url.to_string().parse::<Target>().map_err(|reason| Invalid::new("url", reason))?;
-                let reason =
-                    "holds the mask *** in place of a password or query value; give the whole URL";
+                let reason = "holds the mask *** in place of a secret; give the whole URL";
                 require(!url.is_masked(), "url", reason).map(|()| Self::Url(url))
             }
         }

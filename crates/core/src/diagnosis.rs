@@ -206,7 +206,7 @@ impl Failure {
             http::StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason());
         let answered = format!("The receiver answered {status} {}", reason.unwrap_or_default());
         let answered = answered.trim_end();
-        let location = location.and_then(|location| target.url().join(location).ok());
+        let location = location.and_then(|location| target.resolve(location));
         let cause = match (status, location) {
             (300..=399, Some(location)) => {
                 let (cause, difference) = redirect_cause(target.url(), &location);

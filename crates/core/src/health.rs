@@ -110,8 +110,14 @@ impl Health {
         self.note_incident(oldest - Duration::from_mins(5), now);
     }
 
+    /// A delivery that was created at `created_at` has failed for good.
+    pub fn note_given_up(&mut self, created_at: Timestamp, now: Timestamp) {
+        self.note_incident(created_at, now);
+        self.alerts.delivery_in_trouble(now);
+    }
+
     /// Notes that events from `start` on may have been missed.
-    pub fn note_incident(&mut self, start: Timestamp, now: Timestamp) {
+    fn note_incident(&mut self, start: Timestamp, now: Timestamp) {
         self.incident = Some(Stretch::extend(self.incident, start, now));
     }
 
@@ -199,8 +205,7 @@ impl Watch {
         let is_down = self.health.state == HealthState::Down;
         delivery.progress.record(job, attempt, Some(webhook), is_down, jitter);
         if was_open && delivery.progress.state == DeliveryState::Failed {
-            self.health.note_incident(delivery.created_at, now);
-            self.health.alerts.delivery_in_trouble(now);
+            self.health.note_given_up(delivery.created_at, now);
         }
         let an_hour_in = delivery.created_at + DIGEST_INTERVAL;
         let next = delivery

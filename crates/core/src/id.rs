@@ -9,6 +9,7 @@ use crate::time::Timestamp;
 macro_rules! sequence_numbers {
     ($($name:ident),+) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub struct $name(pub i64);
     )+};
 }

@@ -1,16 +1,16 @@
 //! The HTTP request of one attempt. Each maker returns the body apart, so that it need not outlive
 //! its sending, and uses the webhook as it is now, so that correcting it fixes retries too.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, cell::LazyCell, sync::Arc, time::Duration};
 
 use url::Url;
 
 use crate::{
     event::{BodyFormat, Event},
     oauth::{AuthMethod, OAuth2},
-    secret::{MASK, Secret, redact},
+    secret::{MASK, MIN_REDACTED_BYTES, Redactor, Secret},
     signature::Message,
-    target::Target,
+    target::{Target, mask},
     telegram::Telegram,
     time::Timestamp,
     tls::TlsSettings,
@@ -136,20 +136,26 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Masks every secret in text from the receiver, which may echo the request.
-    pub fn redact(&self, text: &str) -> String {
+    /// A function that masks every secret in text from the receiver, which may echo the request, and
+    /// cuts the text to a number of bytes.
+    pub(crate) fn redactor(&self) -> impl Fn(&str, usize) -> String {
         let token = self.token.iter().map(|it| it.expose().to_owned());
-        let text = redact(text, || self.webhook.secrets().chain(token));
-        match self.webhook.destination.telegram() {
-            Some(chat) => chat.redact(&text),
-            None => text,
+        let redactor = LazyCell::new(|| Redactor::new(self.webhook.secrets().chain(token)));
+        move |text, max_bytes| match self.webhook.destination.telegram() {
+            Some(chat) => redactor.redact(&chat.redact(text), max_bytes),
+            // Most replies are this short, and the secrets are not collected for them.
+            None if text.len() < MIN_REDACTED_BYTES.min(max_bytes) => text.into(),
+            None => redactor.redact(text, max_bytes),
         }
     }
 
     /// For the log.
     pub fn masked_url(&self) -> String {
-        let url = self.target.masked().to_string();
-        self.webhook.destination.telegram().map(|chat| chat.redact(&url)).unwrap_or(url)
+        let mut url = self.target.url().clone();
+        if let Some(chat) = self.webhook.destination.telegram() {
+            url.set_path(&chat.redact(url.path()));
+        }
+        mask(url).into()
     }
 
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {

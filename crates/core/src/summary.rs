@@ -26,9 +26,28 @@ impl Hour {
     }
 }
 
+/// Stored summaries hold exactly this many counts, without their names.
+const STORED_LABELS: usize = 9;
+const _: () = assert!(ErrorLabel::ALL.len() == STORED_LABELS, "stored summaries need a migration");
+
+/// Where a label's count is stored. It does not depend on the order in which labels are declared.
+fn column(label: ErrorLabel) -> usize {
+    match label {
+        ErrorLabel::Ok => 0,
+        ErrorLabel::Http3xx => 1,
+        ErrorLabel::Http4xx => 2,
+        ErrorLabel::Http5xx => 3,
+        ErrorLabel::Timeout => 4,
+        ErrorLabel::Ssl => 5,
+        ErrorLabel::Dns => 6,
+        ErrorLabel::Connection => 7,
+        ErrorLabel::Error => 8,
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
-    by_label: [u64; ErrorLabel::ALL.len()],
+    by_label: [u64; STORED_LABELS],
     total_ms: u64,
     /// Buckets and their counts, in order. Most summaries use a handful, which is why this is not
     /// one of the dense sketches that crates offer.
@@ -37,7 +56,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn add(&mut self, label: ErrorLabel, duration_ms: u32) {
-        self.by_label[label as usize] += 1;
+        self.by_label[column(label)] += 1;
         self.total_ms += u64::from(duration_ms);
         let bucket =
             if duration_ms == 0 { 0 } else { f64::from(duration_ms).log(GROWTH).ceil() as u16 + 1 };
@@ -58,7 +77,7 @@ impl Summary {
     }
 
     pub fn count(&self, label: ErrorLabel) -> u64 {
-        self.by_label[label as usize]
+        self.by_label[column(label)]
     }
 
     pub fn total(&self) -> u64 {

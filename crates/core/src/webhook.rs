@@ -7,7 +7,6 @@ use utoipa::ToSchema;
 
 use crate::{
     destination::Destination,
-    event::EventName,
     filter::Filter,
     headers::CustomHeaders,
     health::{Health, HealthState},
@@ -56,7 +55,14 @@ pub struct Webhook {
     pub space: SpaceSeq,
     #[serde(skip)]
     pub health: Health,
+    /// A bulk job is putting old events back in their objects' order, and sending waits for it.
+    #[serde(skip)]
+    pub is_held_for_order: bool,
+    /// This only stands in for a webhook whose stored settings cannot be read.
+    #[serde(skip)]
+    pub is_unreadable: bool,
     pub id: WebhookId,
+    pub uid: Option<WebhookId>,
     pub name: Option<Line>,
     pub destination: Destination,
     pub events: Subscription,
@@ -82,8 +88,12 @@ with_policy_fields! {
     /// policy field to the profile's value.
     #[derive(Debug, Default, Deserialize, ToSchema)]
     pub struct WebhookFields {
-        /// Your own id, on create only. A repeat is refused, so an import can be run again.
+        /// An id that is unique on the server. On create only, with a key that covers all spaces.
         pub id: Option<WebhookId>,
+        /// Your own name for it, unique in its space. It works in place of the id once the space
+        /// is known.
+        #[serde(deserialize_with = "nullable")]
+        pub uid: Option<Option<WebhookId>>,
         /// On create only.
         pub space: Option<SpaceId>,
         /// Required on create, unless `telegram` is given.
@@ -119,6 +129,22 @@ with_policy_fields! {
 }
 
 impl Webhook {
+    pub const UNREADABLE: &str = "the webhook's stored settings cannot be read; give it its url, \
+                                  events and other settings again, and then recover it";
+
+    /// A stand-in that sends nothing, and keeps every event of its space until it is repaired.
+    pub fn unreadable(seq: WebhookSeq, space: SpaceSeq, id: WebhookId) -> Self {
+        let fields = WebhookFields {
+            id: Some(id),
+            url: "https://unreadable.invalid/".parse().ok(),
+            status: Some(WebhookStatus::Paused),
+            ..WebhookFields::default()
+        };
+        let stand_in = Profiles::new(&Default::default(), "standard")
+            .and_then(|profiles| Self::create(seq, space, fields, &profiles, Timestamp(0)));
+        Self { is_unreadable: true, ..stand_in.expect("the defaults are valid") }
+    }
+
     pub fn create(
         seq: WebhookSeq,
         space: SpaceSeq,
@@ -132,6 +158,9 @@ impl Webhook {
             space,
             id: fields.id.clone().unwrap_or_else(|| WebhookId::generate(now)),
             health: Health::new(now),
+            is_held_for_order: false,
+            is_unreadable: false,
+            uid: None,
             name: None,
             destination: Destination::new(fields.url.take(), fields.telegram.take(), None)?,
             filter: None,
@@ -159,6 +188,14 @@ impl Webhook {
         now: Timestamp,
     ) -> Result<Self, Invalid> {
         require(fields.id.as_ref().is_none_or(|id| *id == self.id), "id", "cannot be changed")?;
+        if self.is_unreadable {
+            let is_given = fields.url.is_some() || fields.telegram.is_some();
+            require(is_given, "url", Self::UNREADABLE)?;
+            require(fields.events.is_some(), "events", Self::UNREADABLE)?;
+            let fields = WebhookFields { id: Some(self.id), ..fields };
+            let repaired = Self::create(self.seq, self.space, fields, profiles, now)?;
+            return Ok(Self { health: self.health, ..repaired });
+        }
         let (profile, defaults) = match &fields.profile {
             Some(name) => profiles.get(Some(name.as_str()))?,
             None => (&self.profile, self.followed_profile(profiles).unwrap_or(&self.policy)),
@@ -167,10 +204,9 @@ impl Webhook {
         let policy = defaults.with(&overrides)?;
 
         let kind = policy.signature.scheme().key_kind();
-        let keys = (SigningKey::brought(kind, fields.secret, fields.private_key)?
-            .map(Keyring::new))
-        .or_else(|| self.keys.converted(kind))
-        .unwrap_or_else(|| Keyring::new(SigningKey::generate(kind)));
+        let brought = SigningKey::brought(kind, fields.secret, fields.private_key)?;
+        let keys = (brought.map(Keyring::new).or_else(|| self.keys.converted(kind)))
+            .unwrap_or_else(|| Keyring::new(SigningKey::generate(kind)));
 
         let destination = Destination::new(fields.url, fields.telegram, Some(self.destination))?;
         let oauth2 = patched(self.oauth2, fields.oauth2, "oauth2", OAuth2::new)?;
@@ -185,6 +221,7 @@ impl Webhook {
 
         let status = fields.status.unwrap_or(self.status);
         let mut webhook = Self {
+            uid: fields.uid.unwrap_or(self.uid),
             name: fields.name.unwrap_or(self.name),
             events: fields.events.unwrap_or(self.events),
             alert_emails: fields.alert_emails.map_or(self.alert_emails, Option::unwrap_or_default),
@@ -205,6 +242,17 @@ impl Webhook {
             webhook.health.change_to(HealthState::Failing, now);
         }
         webhook.check().map(|()| webhook.with_status(status, now))
+    }
+
+    /// Whether `name` is its id or its uid.
+    pub fn is_called(&self, name: &WebhookId) -> bool {
+        self.id == *name || self.uid.as_ref() == Some(name)
+    }
+
+    /// Whether the two would be stored alike, but for the time of the last change.
+    pub fn has_same_settings(&self, other: &Self) -> bool {
+        let stored = |it: &Self| serde_json::to_vec(it).ok();
+        stored(self) == stored(&Self { updated_at: self.updated_at, ..other.clone() })
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -254,25 +302,6 @@ impl Webhook {
             "oauth2",
             "would clash with another Authorization, from the headers or the URL; keep one of them",
         )
-    }
-
-    /// Why an event gets no delivery here, if it gets none. `chosen` are the only webhooks that
-    /// its publisher wants it sent to, and `passes` is asked about the filter, if there is one.
-    pub fn skips(
-        &self,
-        name: &EventName,
-        chosen: Option<&[WebhookId]>,
-        passes: impl FnOnce(&Filter) -> bool,
-    ) -> Option<Skip> {
-        if !self.events.matches(name) {
-            Some(Skip::NotSubscribed)
-        } else if chosen.is_some_and(|ids| !ids.contains(&self.id)) {
-            Some(Skip::NotChosen)
-        } else if !self.filter.as_ref().is_none_or(passes) {
-            Some(Skip::Filtered)
-        } else {
-            (!self.is_enabled()).then_some(Skip::Disabled)
-        }
     }
 
     /// Each in each form in which a receiver might echo it.

@@ -71,7 +71,7 @@ proptest! {
     }
 
     #[test]
-    fn urls(text in damaged(&["https://u:p%40@bücher.test:8443/a/../b?x=1&y#z", "http://[::1]/?t="])) {
+    fn urls(text in damaged(&["https://u:p%40@bücher.test:8443/a/../b?x=1&y#z", "http://[::1]/?t=", "https://a.test/key/b/123456/c%2F/***/"])) {
         if let Some(url) = reads_back::<Target>(&text) {
             prop_assert!(!url.path_and_query().contains([' ', '\r', '\n', '\0']));
             prop_assert_eq!(url.masked().unmasked_from(&url).to_string(), url.to_string());
@@ -105,6 +105,7 @@ proptest! {
         text in damaged(&[
             "data.amount * 2 / 1 % 5 >= -1 && name.startsWith('a')",
             r"data.items.exists(it, it.sku.matches('^a\\d+')) || data[0][0] in [1.1, 2u]",
+            "data.?items[?0].sku.orValue('') + data['a\\n'] == data[id]",
             "has(data.fee) ? int(data.fee) > size(id) : {'a': true}['a']",
         ]),
         data in damaged(DATA),

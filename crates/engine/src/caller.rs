@@ -5,6 +5,7 @@ use std::sync::Arc;
 use surehook_core::{
     access::{ApiKey, KeyHash, Permission, Role, Session},
     audit::{Actor, AuditAction, AuditEntry},
+    fair_share::Owner,
     id::{SpaceId, SpaceSeq, WebhookId},
     invalid::Invalid,
     space::Space,
@@ -42,6 +43,21 @@ impl Engine {
     /// The same caller, seeing only `space` if one is named.
     pub fn confine(&self, caller: Caller, space: Option<&SpaceId>) -> Result<Caller> {
         Ok(Caller { space: caller.scope(&self.store.catalog(), space)?, ..caller })
+    }
+
+    /// Whose share a request uses: that of the space that it names, if the caller sees it.
+    pub fn owner(&self, caller: &Caller, space: Option<&SpaceId>) -> Owner {
+        caller.scope(&self.store.catalog(), space).map_or(caller.owner(), Owner::from)
+    }
+
+    /// Commits a change that the caller has asked for, within the caller's share of the writer.
+    pub(crate) async fn change<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        change: impl FnOnce(&mut Transaction, &Caller) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (owner, caller) = (caller.owner(), caller.clone());
+        self.store.change(owner, move |tx| change(tx, &caller)).await
     }
 
     fn known_caller(&self, key: &str) -> Option<Caller> {
@@ -93,6 +109,15 @@ impl Caller {
         self.space.is_some()
     }
 
+    /// Whether its key covers all spaces, even if this request names one.
+    pub(crate) fn is_platform(&self) -> bool {
+        self.key.space.is_none()
+    }
+
+    pub(crate) fn owner(&self) -> Owner {
+        self.space.into()
+    }
+
     /// Records what the caller did, in the same commit.
     pub(crate) fn did(
         &self,
@@ -140,8 +165,7 @@ impl Caller {
         catalog: &'c Catalog,
         id: &WebhookId,
     ) -> Result<&'c Arc<Webhook>> {
-        let webhook = catalog.webhook_by_id(id).filter(|webhook| self.sees(webhook.space));
-        webhook.ok_or_else(|| Error::not_found("webhook", id))
+        catalog.webhook_called(self.space, id).ok_or_else(|| Error::not_found("webhook", id))
     }
 
     pub(crate) fn managed_webhook<'c>(

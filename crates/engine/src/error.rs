@@ -1,6 +1,6 @@
 //! Why a use case was refused. Each front turns these into its own kind of reply.
 
-use surehook_core::invalid::Invalid;
+use surehook_core::{fair_share::Exhausted, invalid::Invalid};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -21,6 +21,9 @@ pub enum Error {
     Invalid(#[from] Invalid),
     #[error(transparent)]
     TooLarge(Invalid),
+    /// The caller is over its fair share of something, or the server has no more of it.
+    #[error(transparent)]
+    Exhausted(#[from] Exhausted),
     /// Nothing is wrong with the request, and it may be sent again.
     #[error("{0}")]
     Unavailable(String),
@@ -56,6 +59,7 @@ impl From<surehook_store::Error> for Error {
     fn from(error: surehook_store::Error) -> Self {
         match error {
             surehook_store::Error::DiskLow => return Self::Unavailable(error.to_string()),
+            surehook_store::Error::Exhausted(cause) => return cause.into(),
             surehook_store::Error::Unavailable(_) => tracing::debug!(%error),
             _ => tracing::error!(%error),
         }

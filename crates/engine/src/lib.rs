@@ -12,7 +12,7 @@ mod usecases;
 
 use std::{sync::Arc, time::Duration};
 
-use surehook_core::{profile::Profiles, scheduler::Capacity, text::Line};
+use surehook_core::{fair_share::Resource, profile::Profiles, scheduler::Capacity, text::Line};
 use surehook_mail::Mailer;
 use surehook_sender::Sender;
 pub use surehook_store::now;
@@ -58,6 +58,7 @@ pub struct Engine {
     config: Arc<Config>,
     heartbeat: health::Heartbeat,
     test_sends: TestSends,
+    filter_trials: Resource,
     dispatcher: dispatch::Handle,
     tokens: dispatch::Tokens,
     /// Wakes the runner when a job is made through this node.
@@ -83,6 +84,7 @@ impl Engine {
             config,
             heartbeat,
             test_sends,
+            filter_trials: Resource::new("filter trials", 3).at_most(1),
             dispatcher,
             tokens,
             new_bulk_job,
@@ -94,9 +96,15 @@ impl Engine {
         &self.config
     }
 
-    /// Runs the duties until the stop, and then until attempts in flight are recorded.
-    pub async fn run(self: Arc<Self>, notices: Notices) {
-        tokio::join!(dispatch::run(self.clone(), notices), duties::run(&self));
+    /// Runs the duties until the stop, and then until attempts in flight are recorded. Fails, after
+    /// asking for the stop itself, if the store can no longer be used.
+    pub async fn run(self: Arc<Self>, notices: Notices) -> surehook_store::Result<()> {
+        let (dispatched, ..) = tokio::join!(
+            dispatch::run(self.clone(), notices),
+            duties::run(&self),
+            self.stop.run_until_cancelled(self.store.signal_feeds()),
+        );
         self.test_sends.finish().await;
+        dispatched
     }
 }

@@ -107,7 +107,7 @@ impl Engine {
         );
 
         // The counters are still worth having while the store is away.
-        let queues = self.store.queues(None).await.ok();
+        let queues = self.store.queues(caller.owner(), None).await.ok();
         let catalog = self.store.catalog();
         let is_active = |queue: &&Queue| {
             catalog.webhook(queue.webhook).is_some_and(|it| it.status == WebhookStatus::Active)

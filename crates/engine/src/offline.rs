@@ -1,6 +1,6 @@
 //! What someone who holds the store can do without a key.
 
-use surehook_core::{access::KeyHash, audit::AuditAction, secret::Secret};
+use surehook_core::{access::KeyHash, audit::AuditAction, fair_share::Owner, secret::Secret};
 use surehook_store::{Store, Transaction};
 
 use crate::{Caller, Result, generate_api_key, start::add_admin_key};
@@ -14,5 +14,5 @@ pub async fn add_admin_key_offline(store: &Store) -> Result<Secret> {
         let id = key.id;
         Caller::holding(key.into()).did(tx, AuditAction::KeyCreated, None, id)
     };
-    store.change(add).await.map(|()| secret)
+    store.change(Owner::Server, add).await.map(|()| secret)
 }

@@ -2,6 +2,7 @@
 
 use surehook_core::{
     access::{ApiKey, KeyHash, Role},
+    fair_share::Owner,
     id::{KeyId, KeySeq, SpaceId, SpaceSeq},
     secret::Secret,
     space::Space,
@@ -56,7 +57,7 @@ impl Engine {
             }
             Ok(())
         };
-        self.store.change(prepare).await
+        self.store.change(Owner::Server, prepare).await
     }
 
     pub fn has_admin_key(&self) -> bool {
@@ -65,13 +66,20 @@ impl Engine {
 
     pub async fn add_first_admin_key(&self, key: &Secret) -> Result<()> {
         let hash = KeyHash::of(key.expose());
-        self.store.change(move |tx| add_admin_key(tx, hash, "first admin key").map(drop)).await
+        self.store
+            .change(Owner::Server, move |tx| add_admin_key(tx, hash, "first admin key").map(drop))
+            .await
     }
 
-    /// Revokes the key that an earlier value of the setting provided.
+    /// Revokes the key that an earlier value of the setting provided. A key that has been revoked
+    /// stays so, or its sign-ins and portal links would work again too.
     pub async fn set_configured_admin_key(&self, key: &Secret) -> Result<()> {
         let hash = KeyHash::of(key.expose());
         let replace = move |tx: &mut Transaction| {
+            if tx.catalog.key_by_hash(&hash).is_none() && tx.was_revoked(&hash)? {
+                tracing::warn!("{CONFIGURED_KEY} has been revoked, and is ignored; set a new key");
+                return Ok(());
+            }
             let is_configured =
                 |key: &ApiKey| key.name.as_ref().is_some_and(|it| it.as_str() == CONFIGURED_KEY);
             for old in tx.catalog.keys().filter(|old| is_configured(old) && old.hash != hash) {
@@ -82,7 +90,7 @@ impl Engine {
                 None => add_admin_key(tx, hash, CONFIGURED_KEY).map(drop),
             }
         };
-        self.store.change(replace).await
+        self.store.change(Owner::Server, replace).await
     }
 }
 

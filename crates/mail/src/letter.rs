@@ -65,9 +65,10 @@ impl<'a> Letter<'a> {
             ),
         };
         let counted = |count| (count > 0).then(|| deliveries(count));
-        let error = alert
-            .error_label
-            .map(|label| format!("{label}. {}", alert.detail.as_deref().unwrap_or_default()));
+        let error = match (alert.error_label, alert.detail.clone()) {
+            (Some(label), detail) => Some(format!("{label}. {}", detail.unwrap_or_default())),
+            (None, detail) => detail,
+        };
         let objects: Vec<_> = alert.object_ids.iter().map(|id| id.as_str()).collect();
         let facts = [
             (if alert.kind == AlertKind::Recovered { "The error was" } else { "Error" }, error),

@@ -1,5 +1,6 @@
 //! The HTTP front. The API and the dashboard only translate: each calls one of the engine's use cases.
 
+mod admission;
 mod api;
 mod dashboard;
 mod extract;
@@ -11,16 +12,15 @@ use std::sync::Arc;
 use axum::{Router, extract::FromRef};
 use surehook_engine::Engine;
 
+use self::problem::Problem;
 pub use self::{
     dashboard::{Brand, Logo},
     listen::serve,
 };
-use self::{extract::BodyBudget, problem::Problem};
 
 #[derive(Clone)]
 struct App {
     engine: Arc<Engine>,
-    bodies: BodyBudget,
     brand: Arc<Brand>,
 }
 
@@ -35,5 +35,5 @@ pub fn router(engine: Arc<Engine>, brand: Brand) -> Router {
     api.merge(dashboard::routes(&brand, document))
         .fallback(async || Problem::no_route())
         .method_not_allowed_fallback(async || Problem::wrong_method())
-        .with_state(App { engine, bodies: BodyBudget::default(), brand: brand.into() })
+        .with_state(App { engine, brand: brand.into() })
 }

@@ -9,7 +9,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::{Router, extract::Request, response::Response};
+use axum::{
+    Router,
+    extract::Request,
+    http::{HeaderValue, StatusCode, header},
+    response::Response,
+};
 use hyper::{
     body::Incoming,
     rt::{Read, Write},
@@ -22,6 +27,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use parking_lot::Mutex;
+use surehook_core::fair_share::Owner;
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{sleep, timeout},
@@ -29,11 +35,15 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::{io::InspectWriter, sync::CancellationToken};
 
+use crate::admission::{Admission, Limits};
+
 /// Also how long a connection may idle. It is longer than load balancers' usual 60 s, so that
 /// they, and not we, close it.
 const HEADER_TIME: Duration = Duration::from_secs(75);
 /// How long it may idle while a new client waits for its place.
 const CROWDED_IDLE_TIME: Duration = Duration::from_secs(2);
+/// The same for one that has shown no key. These give way first.
+const CROWDED_ANONYMOUS_TIME: Duration = Duration::from_millis(250);
 /// How long a client may take nothing of its reply.
 const WRITE_TIME: Duration = Duration::from_secs(30);
 /// What a connection may hold before its key has been checked.
@@ -44,6 +54,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(10);
 /// wait, so that clients cannot take the descriptors that deliveries need.
 pub async fn serve(listener: TcpListener, router: Router, most: usize, stop: CancellationToken) {
     let (graceful, mut clients) = (GracefulShutdown::new(), Vec::new());
+    let limits = Arc::new(Limits::new(most));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(HEADER_BYTES);
     let accept_forever = async {
@@ -57,7 +68,7 @@ pub async fn serve(listener: TcpListener, router: Router, most: usize, stop: Can
                 }
             };
             make_room(&mut clients, most).await;
-            let client = Arc::new(Client::new());
+            let client = Arc::new(Client::new(Admission::new(limits.clone())));
             clients.push(Arc::downgrade(&client));
             let (stream, dismissed, router) =
                 (client.stream(stream), client.dismissed.clone(), router.clone());
@@ -75,7 +86,10 @@ async fn make_room(clients: &mut Vec<Weak<Client>>, most: usize) {
     while clients.len() >= most {
         clients.retain(|client| client.strong_count() > 0);
         if clients.len() >= most {
-            clients.iter().filter_map(Weak::upgrade).for_each(|client| client.dismiss_if_idle());
+            let idle = clients.iter().filter_map(Weak::upgrade).filter(|it| it.is_idle());
+            let (anonymous, known): (Vec<_>, Vec<_>) = idle.partition(|it| it.is_anonymous());
+            let giving_way = if anonymous.is_empty() { known } else { anonymous };
+            giving_way.into_iter().for_each(|client| client.dismissed.cancel());
             sleep(Duration::from_millis(5)).await;
         }
     }
@@ -83,16 +97,20 @@ async fn make_room(clients: &mut Vec<Weak<Client>>, most: usize) {
 
 /// It lives as long as its connection.
 struct Client {
+    admission: Arc<Admission>,
     is_being_answered: AtomicBool,
+    may_send_body: AtomicBool,
     /// When it connected, or last took part of a reply.
     served_at: Mutex<Instant>,
     dismissed: CancellationToken,
 }
 
 impl Client {
-    fn new() -> Self {
+    fn new(admission: Admission) -> Self {
         Self {
+            admission: admission.into(),
             is_being_answered: false.into(),
+            may_send_body: false.into(),
             served_at: Instant::now().into(),
             dismissed: CancellationToken::new(),
         }
@@ -109,24 +127,40 @@ impl Client {
     async fn answer(
         self: Arc<Self>,
         router: Router,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
     ) -> Result<Response, Infallible> {
+        let method = request.method().clone();
+        request.extensions_mut().insert(self.admission.clone());
         self.is_being_answered.store(true, Relaxed);
-        let response = TowerToHyperService::new(router).call(request).await;
+        self.may_send_body.store(!method.is_safe(), Relaxed);
+        let response = TowerToHyperService::new(router).call(request).await?;
+        let mut response = self.admission.charge(&method, response).await;
+        // It got no share of the connections, and must not keep this one.
+        if response.status() == StatusCode::TOO_MANY_REQUESTS && self.is_anonymous() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         self.served();
         self.is_being_answered.store(false, Relaxed);
-        response
+        Ok(response)
     }
 
     fn served(&self) {
         *self.served_at.lock() = Instant::now();
     }
 
-    fn dismiss_if_idle(&self) {
-        if !self.is_being_answered.load(Relaxed)
-            && self.served_at.lock().elapsed() >= CROWDED_IDLE_TIME
-        {
-            self.dismissed.cancel();
+    fn is_anonymous(&self) -> bool {
+        self.admission.owner() == Owner::Anonymous
+    }
+
+    /// Anyone can stall a body, so without a key a request that has one does not count as busy.
+    fn is_idle(&self) -> bool {
+        let (is_busy, idle_for) =
+            (self.is_being_answered.load(Relaxed), self.served_at.lock().elapsed());
+        match self.is_anonymous() {
+            true => {
+                (!is_busy || self.may_send_body.load(Relaxed)) && idle_for >= CROWDED_ANONYMOUS_TIME
+            }
+            false => !is_busy && idle_for >= CROWDED_IDLE_TIME,
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Errors as RFC 9457 problem documents.
 //!
 //! 400 is a request that cannot be parsed, 422 one whose content is wrong, and 413 one over a size
-//! limit. Whatever is not the caller's fault is 503, and safe to send again.
+//! limit. 429 is a caller over its fair share. Whatever is not the caller's fault is 503. Both are
+//! safe to send again.
 
 use axum::{
     Json,
@@ -9,7 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
-use surehook_core::invalid::Invalid;
+use surehook_core::{fair_share::Exhausted, invalid::Invalid};
 use surehook_engine::Error;
 use utoipa::ToSchema;
 
@@ -61,6 +62,12 @@ impl From<Invalid> for Problem {
     }
 }
 
+impl From<Exhausted> for Problem {
+    fn from(cause: Exhausted) -> Self {
+        Error::from(cause).into()
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error {
@@ -71,7 +78,10 @@ impl From<Error> for Problem {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::Gone(_) => StatusCode::GONE,
-            Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Exhausted(Exhausted::OwnShare(_)) => StatusCode::TOO_MANY_REQUESTS,
+            Error::Exhausted(Exhausted::Everything(_)) | Error::Unavailable(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
         Self::new(status, error)
     }
@@ -84,7 +94,9 @@ impl IntoResponse for Problem {
             (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
         let (name, value) = match status {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
-            StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                (header::RETRY_AFTER, "1")
+            }
             _ => return response,
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -5,6 +5,7 @@ use surehook_core::{
     attempt::AttemptStatus,
     delivery::{Delivery, DeliveryState},
     diagnosis::Failure,
+    fair_share::Owner,
     health::HealthState,
     id::WebhookSeq,
     query::Paging,
@@ -25,6 +26,8 @@ const OBJECTS_NAMED: usize = 20;
 #[derive(Debug)]
 pub struct Trouble {
     pub last_failure: Option<Failure>,
+    /// Why the filter failed, if that is why any of the failed deliveries did.
+    pub filter_error: Option<Line>,
     pub waiting: u64,
     /// The open deliveries that are due first.
     pub next_due: Vec<Delivery>,
@@ -77,6 +80,9 @@ fn trouble(db: &mut Db, webhook: &Webhook, since: Timestamp, now: Timestamp) -> 
         counts.push(search(db)?.count(db, 0..i64::MAX)?);
         named.extend(search(db)?.run(db, 0..i64::MAX, Direction::OldestFirst, OBJECTS_NAMED)?);
     }
+    let sql = "SELECT filter_error FROM deliveries
+               WHERE seq IN rarray(?1) AND failure_reason = 'filter_error'";
+    let filter_error = db.column(sql, &[Value::List(named.clone())])?.pop();
     let clause = "webhook = ?1 AND due_at IS NOT NULL ORDER BY due_at LIMIT 1000";
     let next_due = delivery::select(db, clause, &values![webhook.seq])?;
     if named.is_empty() && webhook.health.state != HealthState::Healthy {
@@ -96,6 +102,7 @@ fn trouble(db: &mut Db, webhook: &Webhook, since: Timestamp, now: Timestamp) -> 
     Ok(Trouble {
         last_failure: last.and_then(|it| it.attempt.failure).map(|it| it.failure),
         waiting: queues(db, Some(vec![webhook.seq.0]))?.pop().map_or(0, |queue| queue.length),
+        filter_error,
         next_due,
         failed: counts[0],
         struggling: counts[1],
@@ -110,13 +117,19 @@ impl Store {
         since: Timestamp,
         now: Timestamp,
     ) -> Result<Trouble> {
-        self.duty_reader.read(move |db| trouble(db, &webhook, since, now)).await
+        self.duty_reader.read_for(webhook.space, move |db| trouble(db, &webhook, since, now)).await
     }
 
     /// Of these webhooks, or of all. Those with nothing open are left out.
-    pub async fn queues(&self, webhooks: Option<Vec<WebhookSeq>>) -> Result<Vec<Queue>> {
+    pub async fn queues(
+        &self,
+        owner: Owner,
+        webhooks: Option<Vec<WebhookSeq>>,
+    ) -> Result<Vec<Queue>> {
         self.readers
-            .read(|db| queues(db, webhooks.map(|all| all.iter().map(|it| it.0).collect())))
+            .read_for(owner, |db| {
+                queues(db, webhooks.map(|all| all.iter().map(|it| it.0).collect()))
+            })
             .await
     }
 }

@@ -2,6 +2,7 @@
 
 use surehook_core::{
     audit::{AuditAction, AuditEntry},
+    fair_share::Owner,
     id::SpaceId,
     query::{Page, Paging},
     text::Line,
@@ -9,9 +10,9 @@ use surehook_core::{
 
 use crate::{
     Result, Store, Transaction,
+    document::to_document,
     head::next,
     sql::{Db, values},
-    transaction::to_document,
 };
 
 impl Transaction<'_> {
@@ -58,6 +59,6 @@ impl Store {
             ];
             Ok(Page::of(db.all(&sql, &params, |row| Ok((row.take()?, row.json()?)))?, paging))
         };
-        self.readers.read(read).await
+        self.readers.read_for(Owner::Platform, read).await
     }
 }

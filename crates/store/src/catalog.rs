@@ -4,20 +4,22 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
-use serde::de::DeserializeOwned;
 use surehook_core::{
     access::{ApiKey, KeyHash},
     event::EventName,
     event_type::EventType,
+    health::Health,
     id::{EventTypeSeq, KeySeq, SpaceId, SpaceSeq, WebhookId, WebhookSeq},
     space::Space,
+    time::Timestamp,
     webhook::Webhook,
 };
 
 use crate::{
     Error, Result,
     cipher::Cipher,
-    sql::{Db, FromCell, Row, values},
+    document, setup,
+    sql::{Db, Row, values},
 };
 
 #[derive(Default)]
@@ -58,6 +60,16 @@ impl Catalog {
 
     pub fn webhook_by_id(&self, id: &WebhookId) -> Option<&Arc<Webhook>> {
         self.webhooks.by_name.get(id)
+    }
+
+    /// By its id, or by its uid if the space is known.
+    pub fn webhook_called(
+        &self,
+        space: Option<SpaceSeq>,
+        name: &WebhookId,
+    ) -> Option<&Arc<Webhook>> {
+        let by_id = self.webhook_by_id(name).filter(|it| space.is_none_or(|seq| it.space == seq));
+        by_id.or_else(|| self.webhooks(Some(space?)).find(|it| it.is_called(name)))
     }
 
     /// The webhooks of one space, or of all.
@@ -116,18 +128,28 @@ impl Catalog {
         let since = &values![known];
         // Spaces are read last, so that whatever belongs to one finds it.
         let webhooks = db.all(
-            "SELECT seq, space, health, document FROM webhooks WHERE version > ?1",
+            "SELECT seq, space, id, health, document,
+                    (SELECT count(*) FROM bulk_holds WHERE webhook = webhooks.seq)
+             FROM webhooks WHERE version > ?1",
             since,
             |row| read_webhook(row, cipher),
         )?;
+        // Another node may have changed the key, and then no document is at fault.
+        if webhooks.iter().flat_map(|it| &it.2).any(|it| it.is_unreadable)
+            && !setup::is_current(db, cipher)?
+        {
+            return Err(Error::WrongKey);
+        }
         let keys = db.all(
             "SELECT seq, revoked, id, hash, role, space, name, created_at
              FROM api_keys WHERE version > ?1",
             since,
             read_key,
         )?;
-        let event_types = changed_documents(db, "event_types", known, EventType::numbered)?;
-        let spaces = changed_documents(db, "spaces", known, |seq, it| Space { seq, ..it })?;
+        let sql = "SELECT seq, document FROM event_types WHERE version > ?1";
+        let event_types = db.all(sql, since, read_event_type)?;
+        let sql = "SELECT seq, id, document FROM spaces WHERE version > ?1";
+        let spaces = db.all(sql, since, read_space)?;
 
         let mut catalog = catalog.write();
         let mut changed: Vec<_> = webhooks.iter().map(|(seq, ..)| *seq).collect();
@@ -165,33 +187,35 @@ impl Catalog {
     }
 }
 
-/// A row without a document has been deleted.
-fn changed_documents<Seq: FromCell + Copy, T: DeserializeOwned>(
-    db: &mut Db,
-    table: &str,
-    since: i64,
-    numbered: fn(Seq, T) -> T,
-) -> Result<Vec<(Seq, Option<Arc<T>>)>> {
-    db.all(
-        &format!("SELECT seq, document FROM {table} WHERE version > ?1"),
-        &values![since],
-        |row| {
-            let seq = row.take()?;
-            let Some(document) = row.maybe::<Vec<u8>>()? else { return Ok((seq, None)) };
-            let item = serde_json::from_slice(&document).map_err(Error::fault)?;
-            Ok((seq, Some(Arc::new(numbered(seq, item)))))
-        },
-    )
+// A row without a document has been deleted. One whose document is damaged must not keep the rest
+// of the catalog from loading, so each of these has something to use in its place.
+
+fn read_event_type(row: &mut Row) -> Result<(EventTypeSeq, Option<Arc<EventType>>)> {
+    let (seq, stored): (EventTypeSeq, Option<Vec<u8>>) = (row.take()?, row.maybe()?);
+    let event_type = stored.and_then(|it| document::read("event_types", seq.0, &it));
+    Ok((seq, event_type.map(|it| EventType::numbered(seq, it).into())))
+}
+
+fn read_space(row: &mut Row) -> Result<(SpaceSeq, Option<Arc<Space>>)> {
+    let (seq, id): (SpaceSeq, _) = (row.take()?, row.take()?);
+    let Some(stored) = row.maybe::<Vec<u8>>()? else { return Ok((seq, None)) };
+    let space = document::read("spaces", seq.0, &stored)
+        .unwrap_or_else(|| Space::new(seq, id, Timestamp::default()));
+    Ok((seq, Some(Arc::new(Space { seq, ..space }))))
 }
 
 fn read_webhook(
     row: &mut Row,
     cipher: &Cipher,
 ) -> Result<(WebhookSeq, SpaceSeq, Option<Arc<Webhook>>)> {
-    let (seq, space, health): (WebhookSeq, _, _) = (row.take()?, row.take()?, row.json()?);
+    let (seq, space, id): (WebhookSeq, _, _) = (row.take()?, row.take()?, row.take()?);
+    let health: Health = row.json().unwrap_or_default();
     let Some(sealed) = row.maybe()? else { return Ok((seq, space, None)) };
-    let webhook = serde_json::from_slice(&cipher.open(seq.0, sealed)?).map_err(Error::fault)?;
-    Ok((seq, space, Some(Arc::new(Webhook { seq, space, health, ..webhook }))))
+    let webhook =
+        document::read("webhooks", seq.0, &cipher.open(seq.0, sealed).unwrap_or_default())
+            .unwrap_or_else(|| Webhook::unreadable(seq, space, id));
+    let is_held_for_order = row.take()?;
+    Ok((seq, space, Some(Arc::new(Webhook { seq, space, health, is_held_for_order, ..webhook }))))
 }
 
 fn read_key(row: &mut Row) -> Result<(KeySeq, Option<Arc<ApiKey>>)> {

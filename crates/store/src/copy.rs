@@ -6,7 +6,7 @@ use std::path::Path;
 use surehook_core::secret::Secret;
 
 use crate::{
-    Error, Result, setup,
+    Error, Result, migrations,
     sql::{
         Column, Db, Row, Value,
         postgres::{Endpoint, Postgres},
@@ -26,11 +26,12 @@ pub fn to_postgres(from: &Path, url: &Secret, mut progress: impl FnMut(u64, u64)
 
     let target: &mut Db = &mut Postgres::open(Endpoint::parse(url.expose())?.into())?;
     target.begin()?;
-    if !target.create_schema(setup::SCHEMA)? {
+    if target.has_tables()? {
         let reason = "this database already holds a Surehook store; if nothing in it is needed, \
                       stop its nodes and run DROP SCHEMA surehook CASCADE";
         return Err(Error::Setting(reason.into()));
     }
+    migrations::create(target)?;
     for table in tables {
         table.copy(source, target, |rows| {
             done += rows as u64;
@@ -49,7 +50,9 @@ struct Table {
 
 impl Table {
     fn all(db: &mut Db) -> Result<Vec<Self>> {
-        let sql = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'";
+        // `filler` holds zeros, while a backfill overwrites free pages.
+        let sql = "SELECT name FROM sqlite_schema
+                   WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name <> 'filler'";
         let names: Vec<String> = db.column(sql, &[])?;
         let describe = |name: String| {
             let sql = "SELECT name, type FROM pragma_table_info(?1)";

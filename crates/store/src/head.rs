@@ -3,6 +3,7 @@
 use crate::{
     Result,
     history::History,
+    migrations::known_format,
     sql::{Db, values},
 };
 
@@ -13,6 +14,7 @@ pub struct Head {
     pub last_delivery: i64,
     pub last_attempt: i64,
     pub last_other: i64,
+    pub fan_outs: i64,
 }
 
 /// Takes the next number from one of the counters.
@@ -22,15 +24,20 @@ pub fn next(counter: &mut i64) -> i64 {
 }
 
 impl Head {
+    /// Every transaction starts here, so none writes to a store of a newer format.
     pub fn read(db: &mut Db) -> Result<Self> {
-        let sql = "SELECT version, last_event, last_delivery, last_attempt, last_other FROM head";
+        let sql = "SELECT format, catalog_version, last_event, last_delivery, last_attempt,
+                          last_other, fan_outs
+                   FROM head";
         db.one(sql, &[], |row| {
+            known_format(row.take()?)?;
             Ok(Self {
                 version: row.take()?,
                 last_event: row.take()?,
                 last_delivery: row.take()?,
                 last_attempt: row.take()?,
                 last_other: row.take()?,
+                fan_outs: row.take()?,
             })
         })
     }
@@ -40,14 +47,15 @@ impl Head {
             history.close_slices(db, before.last_of(history), self.last_of(history))?;
         }
         db.execute(
-            "UPDATE head SET version = ?1, last_event = ?2, last_delivery = ?3, last_attempt = ?4,
-                             last_other = ?5",
+            "UPDATE head SET catalog_version = ?1, last_event = ?2, last_delivery = ?3,
+                             last_attempt = ?4, last_other = ?5, fan_outs = ?6",
             &values![
                 self.version,
                 self.last_event,
                 self.last_delivery,
                 self.last_attempt,
-                self.last_other
+                self.last_other,
+                self.fan_outs
             ],
         )
     }

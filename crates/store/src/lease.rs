@@ -31,7 +31,7 @@ impl Store {
 
     /// How many nodes hold a lease.
     pub async fn running_nodes(&self) -> Result<usize> {
-        let sql = "SELECT count(*) FROM nodes WHERE expires_at > clock_timestamp()";
+        let sql = "SELECT count(*) FROM leases WHERE expires_at > clock_timestamp()";
         match self.has_peers() {
             true => self.readers.read(|db| db.one(sql, &[], |row| row.take())).await,
             false => Ok(0),
@@ -48,7 +48,7 @@ fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     let epoch = match renewal.epoch {
         Some(Epoch(epoch)) => epoch,
         None => {
-            let join = format!("INSERT INTO nodes (expires_at) VALUES ({EXPIRY}) RETURNING epoch");
+            let join = format!("INSERT INTO leases (expires_at) VALUES ({EXPIRY}) RETURNING epoch");
             db.one(&join, &values![lease_ms], |row| row.take())?
         }
     };
@@ -56,16 +56,16 @@ fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     take_turn(db)?;
     db.execute(
         &format!(
-            "UPDATE nodes SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4
+            "UPDATE leases SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4
              WHERE epoch = ?2"
         ),
         &[lease_ms.into_value(), epoch.into_value(), renewal.leaving.into_value(), holdovers],
     )?;
     // Or a dead node would keep its slots for as long as the clock has gone back.
-    let cap = format!("UPDATE nodes SET expires_at = {EXPIRY} WHERE expires_at > {EXPIRY}");
+    let cap = format!("UPDATE leases SET expires_at = {EXPIRY} WHERE expires_at > {EXPIRY}");
     db.execute(&cap, &values![lease_ms])?;
     if renewal.may_evict {
-        db.execute("DELETE FROM nodes WHERE expires_at < clock_timestamp()", &[])?;
+        db.execute("DELETE FROM leases WHERE expires_at < clock_timestamp()", &[])?;
     }
     free_frozen_write_lock(db)?;
     db.execute(
@@ -74,8 +74,8 @@ fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     )?;
     let fair_count = format!(
         "SELECT CASE WHEN me.leaving THEN 0 ELSE (
-             SELECT ({SLOTS} + count(*) - 1) / count(*) FROM nodes WHERE NOT leaving
-         ) END FROM nodes me WHERE epoch = ?1"
+             SELECT ({SLOTS} + count(*) - 1) / count(*) FROM leases WHERE NOT leaving
+         ) END FROM leases me WHERE epoch = ?1"
     );
     db.execute(
         &format!(
@@ -90,7 +90,7 @@ fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     let sql = format!(
         "SELECT ({fair_count}), NULL::bigint, NULL::bigint
          UNION ALL SELECT NULL, slot, NULL FROM slots WHERE owner = ?1
-         UNION ALL SELECT NULL, NULL, unnest(holdovers) FROM nodes WHERE epoch <> ?1"
+         UNION ALL SELECT NULL, NULL, unnest(holdovers) FROM leases WHERE epoch <> ?1"
     );
     let rows: Vec<(Option<usize>, Option<i64>, Option<WebhookSeq>)> =
         db.all(&sql, &values![epoch], |row| Ok((row.maybe()?, row.maybe()?, row.maybe()?)))?;
@@ -124,6 +124,6 @@ fn free_frozen_write_lock(db: &mut Db) -> Result<()> {
 
 fn leave(db: &mut Db, Epoch(epoch): Epoch) -> Result<()> {
     take_turn(db)?;
-    db.column::<i64>("DELETE FROM nodes WHERE epoch = ?1 RETURNING epoch", &values![epoch])
+    db.column::<i64>("DELETE FROM leases WHERE epoch = ?1 RETURNING epoch", &values![epoch])
         .map(drop)
 }

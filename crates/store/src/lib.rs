@@ -7,14 +7,19 @@ mod bulk;
 mod catalog;
 mod cipher;
 mod clearing;
+mod clock;
 pub mod copy;
 mod delivery;
+mod document;
 mod error;
 mod event_key;
+mod fan_out;
+mod feed_signal;
 mod head;
 mod history;
 mod lease;
 mod mail;
+mod migrations;
 mod order;
 mod publishing;
 mod queue;
@@ -26,29 +31,28 @@ pub mod snapshot;
 mod sql;
 mod steps;
 mod summaries;
+#[cfg(test)]
+mod tests;
 mod transaction;
 mod writer;
 
-use std::{
-    path::PathBuf,
-    sync::Arc,
-    thread,
-    time::{Instant, SystemTime},
-};
+use std::{path::PathBuf, sync::Arc, thread, time::Instant};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use surehook_core::{
     attempt::Attempt,
+    fair_share::{Owner, Resource},
     ownership::Epoch,
     scheduler::{Job, Refill},
     secret::Secret,
-    time::Timestamp,
 };
 use tokio::sync::{mpsc, oneshot, watch};
 
 pub use self::{
     alerts::{Queue, Trouble},
+    bulk::BulkStep,
     catalog::Catalog,
+    clock::now,
     error::{Error, Result},
     event_key::KeyField,
     history::{
@@ -58,6 +62,7 @@ pub use self::{
         events::{EventRecord, EventSummary},
     },
     mail::Mail,
+    queue::Scrub,
     summaries::Scope,
     transaction::Transaction,
     writer::{
@@ -68,6 +73,7 @@ pub use self::{
 };
 use self::{
     cipher::Cipher,
+    feed_signal::FeedSignals,
     head::Head,
     readers::Readers,
     sql::{
@@ -78,9 +84,9 @@ use self::{
     writer::{Writer, inbox::Inbox, record::Outcome},
 };
 
-pub fn now() -> Timestamp {
-    SystemTime::now().into()
-}
+/// The memory of requests that wait for the writer, and what a change other than a publish counts as.
+const WRITE_QUEUE_BYTES: usize = 128 << 20;
+const CHANGE_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub enum Location {
@@ -120,6 +126,11 @@ pub struct Store {
     duty_reader: Readers,
     /// Leases have a connection of their own, so that no load can make this node look dead.
     lease_keeper: Readers,
+    write_queue: Resource,
+    filter_threads: Resource,
+    feed_signals: FeedSignals,
+    /// When the latest refresh began, and how it went.
+    refreshed: tokio::sync::Mutex<(Instant, Result<()>)>,
     step_size: Mutex<steps::StepSize>,
     writer: Option<thread::JoinHandle<()>>,
 }
@@ -156,15 +167,25 @@ impl Store {
         });
         let (sender, notices) = mpsc::unbounded_channel();
         let writer = Writer::new(db, shared.clone(), sender)?;
-        let readers = Readers::open(4, || connect(false))?;
-        let payload_reader = Readers::open(1, || connect(false))?;
-        let duty_reader = Readers::open(2, || connect(false))?;
-        let lease_keeper = Readers::open(has_peers.into(), || connect(true))?;
-        let thread = thread::Builder::new().name("writer".into()).spawn(|| writer.run());
-        let writer = Some(thread.map_err(Error::fault)?);
-        let step_size = Mutex::new(steps::StepSize::new(Instant::now()));
-        let store =
-            Self { shared, readers, payload_reader, duty_reader, lease_keeper, step_size, writer };
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let store = Self {
+            shared,
+            readers: Readers::open(4, || connect(false))?,
+            payload_reader: Readers::open(1, || connect(false))?,
+            duty_reader: Readers::open(2, || connect(false))?,
+            lease_keeper: Readers::open(has_peers.into(), || connect(true))?,
+            write_queue: Resource::new("writes that wait", WRITE_QUEUE_BYTES),
+            filter_threads: Resource::new("filter threads", cores.clamp(4, 8)),
+            feed_signals: FeedSignals::default(),
+            refreshed: (Instant::now(), Ok(())).into(),
+            step_size: Mutex::new(steps::StepSize::new(Instant::now())),
+            writer: Some(
+                thread::Builder::new()
+                    .name("writer".into())
+                    .spawn(|| writer.run())
+                    .map_err(Error::fault)?,
+            ),
+        };
         Ok((store, notices))
     }
 
@@ -178,12 +199,22 @@ impl Store {
         self.shared.has_peers
     }
 
-    /// Makes the catalog show every change that any node had committed before this call.
+    /// Makes the catalog show every change that any node had committed before this call. Callers
+    /// that wait together share one query, so a flood of requests takes one connection.
     pub async fn refresh(&self) -> Result<()> {
-        if self.has_peers()
-            && self.readers.read(Head::read).await?.version != self.catalog().version
-        {
-            self.on_writer(Writer::refresh).await??;
+        if !self.has_peers() {
+            return Ok(());
+        }
+        let (asked_at, mut latest) = (Instant::now(), self.refreshed.lock().await);
+        if latest.0 <= asked_at {
+            *latest = (Instant::now(), self.read_changes().await);
+        }
+        latest.1.clone()
+    }
+
+    async fn read_changes(&self) -> Result<()> {
+        if self.readers.read(Head::read).await?.version != self.catalog().version {
+            self.on_writer(Owner::Server, Writer::refresh).await??;
         }
         Ok(())
     }
@@ -192,38 +223,60 @@ impl Store {
     /// waiting, and from then on what other nodes add.
     pub fn scan(&self, slots: Vec<i64>, version: u64) {
         let task = Box::new(move |writer: &mut Writer| writer.scan(slots, version));
-        self.shared.inbox.add_bounded(|work| work.tasks.push_back(task));
+        let _ = self.shared.inbox.add(|it| it.tasks.push(Owner::Server, task));
     }
 
     /// Keeps trying until the result commits, which a [`Notice::Committed`] then reports.
     pub fn record(&self, job: Job, attempt: Attempt, epoch: Option<Epoch>) {
         let outcome = Outcome { job, attempt, epoch, maybe_stored: false };
-        self.shared.inbox.add_bounded(|work| work.outcomes.push(outcome));
+        let _ = self.shared.inbox.add(|it| it.outcomes.push(outcome.attempt.space.into(), outcome));
     }
 
     /// Is answered by a [`Notice::Refilled`].
     pub fn refill(&self, refill: Refill) {
-        self.shared.inbox.add_bounded(|work| work.refills.push_back(refill));
+        let _ = self.shared.inbox.add(|it| it.refills.push(refill.space.into(), refill));
     }
 
     /// Runs `change` with nothing else writing, and commits unless it fails.
     pub async fn change<T: Send + 'static, E: From<Error> + Send + 'static>(
         &self,
+        owner: Owner,
         change: impl FnOnce(&mut Transaction) -> std::result::Result<T, E> + Send + 'static,
     ) -> std::result::Result<T, E> {
-        self.on_writer(|writer| writer.transact(change)).await?
+        let permit = self.write_queue.try_take(owner, CHANGE_BYTES).map_err(Error::from)?;
+        let change = move |tx: &mut Transaction| {
+            let _permit = permit;
+            change(tx)
+        };
+        self.transact(owner, change).await
+    }
+
+    /// The same for work that has been admitted already, or is the server's own.
+    async fn transact<T: Send + 'static, E: From<Error> + Send + 'static>(
+        &self,
+        owner: Owner,
+        change: impl FnOnce(&mut Transaction) -> std::result::Result<T, E> + Send + 'static,
+    ) -> std::result::Result<T, E> {
+        self.on_writer(owner, |writer| writer.transact(change)).await?
     }
 
     pub async fn check(&self) -> Result<()> {
-        self.on_writer(Writer::check).await?
+        let permit = self.write_queue.try_take(Owner::Anonymous, CHANGE_BYTES)?;
+        let check = move |writer: &mut Writer| {
+            let _permit = permit;
+            writer.check()
+        };
+        self.on_writer(Owner::Anonymous, check).await?
     }
 
     async fn on_writer<T: Send + 'static>(
         &self,
+        owner: Owner,
         task: impl FnOnce(&mut Writer) -> T + Send + 'static,
     ) -> Result<T> {
         let (reply, result) = oneshot::channel();
-        self.shared.inbox.add_task(Box::new(|writer| drop(reply.send(task(writer)))))?;
+        let task = Box::new(|writer: &mut Writer| drop(reply.send(task(writer))));
+        self.shared.inbox.add(|it| it.tasks.push(owner, task))?;
         result.await.map_err(|_| Error::stopped())
     }
 }

@@ -10,9 +10,9 @@ use surehook_core::{
 
 use crate::{
     Result, Store, Transaction,
+    document::to_document,
     head::next,
     sql::{Db, Value, values},
-    transaction::to_document,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,11 +36,17 @@ impl Store {
 
 fn select_mails(db: &mut Db, clause: &str, params: &[Value]) -> Result<Vec<Mail>> {
     let sql = format!("SELECT seq, space, document FROM mails WHERE {clause}");
-    db.all(&sql, params, |row| Ok(Mail { seq: row.take()?, space: row.take()?, ..row.json()? }))
+    let mails = db.all(&sql, params, |row| {
+        let (seq, space) = (row.take()?, row.take()?);
+        // Not logged, as the same row is met twice a second.
+        Ok(row.json().ok().map(|mail| Mail { seq, space, ..mail }))
+    })?;
+    Ok(mails.into_iter().flatten().collect())
 }
 
 fn first_due(db: &mut Db, now: Timestamp) -> Result<Option<Mail>> {
-    Ok(select_mails(db, "due_at <= ?1 ORDER BY seq LIMIT 1", &values![now])?.pop())
+    // More than one, so that a damaged row does not hold up the rest.
+    Ok(select_mails(db, "due_at <= ?1 ORDER BY seq LIMIT 16", &values![now])?.into_iter().next())
 }
 
 impl Transaction<'_> {

@@ -1,26 +1,51 @@
 //! Ordered delivery. The order lives on disk: of an object's open deliveries to one webhook only
-//! the oldest has a due time, so a long line behind it costs the scheduler nothing.
+//! that of the oldest event has a due time, so a long line behind it costs the scheduler nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use surehook_core::{delivery::Delivery, id::WebhookSeq, text::Line, time::Timestamp};
 
 use crate::{
-    Result,
+    Result, Transaction,
     delivery::{self, COLUMNS},
     sql::{Db, values},
 };
 
-pub type OrderKey<'a> = (WebhookSeq, &'a Line);
+type OrderKey = (WebhookSeq, Line);
 
-/// The oldest open delivery of each key that has one.
-pub fn heads(db: &mut Db, keys: &BTreeSet<OrderKey>) -> Result<Vec<Delivery>> {
+fn key_of(delivery: &Delivery) -> Option<OrderKey> {
+    Some((delivery.webhook, delivery.progress.order_key.clone()?))
+}
+
+/// The first open delivery of each key that has one.
+fn heads(db: &mut Db, keys: &BTreeSet<OrderKey>) -> Result<Vec<Delivery>> {
     let sql = format!(
         "SELECT {COLUMNS} FROM deliveries
-         WHERE webhook = ?1 AND order_key = ?2 AND due_at IS NOT NULL ORDER BY seq LIMIT 1"
+         WHERE webhook = ?1 AND order_key = ?2 AND due_at IS NOT NULL ORDER BY event LIMIT 1"
     );
-    let params = keys.iter().map(|(webhook, key)| values![*webhook, *key]);
+    let params = keys.iter().map(|(webhook, key)| values![*webhook, key]);
     Ok(db.all_for_each(&sql, params, delivery::read)?.into_iter().flatten().collect())
+}
+
+/// Gives new or reopened deliveries their places, before the caller stores them. Each waits behind
+/// any of an earlier event, and one of a later event that was at the head now waits too.
+pub fn join(tx: &mut Transaction, deliveries: &mut [Delivery]) -> Result<()> {
+    let mut heads = heads(tx.db, &deliveries.iter().filter_map(key_of).collect())?;
+    let mut first_events = BTreeMap::new();
+    for (key, event) in deliveries.iter().chain(&heads).flat_map(|it| Some((key_of(it)?, it.event)))
+    {
+        let first = first_events.entry(key).or_insert(event);
+        *first = event.min(*first);
+    }
+    let is_behind = |it: &Delivery| key_of(it).is_some_and(|key| first_events[&key] < it.event);
+    heads.retain(is_behind);
+    deliveries
+        .iter_mut()
+        .chain(&mut heads)
+        .filter(|it| is_behind(it))
+        .for_each(|it| it.progress.block());
+    delivery::save_progress(tx.db, heads.iter())?;
+    tx.touch_webhooks_of(&heads)
 }
 
 /// Makes due, and returns, whatever was waiting for those of `changed` that have ended.
@@ -29,8 +54,7 @@ pub fn promote<'a>(
     changed: impl Iterator<Item = &'a Delivery>,
     now: Timestamp,
 ) -> Result<Vec<Delivery>> {
-    let ended = changed.filter(|it| !it.progress.is_open());
-    let keys = ended.filter_map(|it| Some((it.webhook, it.progress.order_key.as_ref()?))).collect();
+    let keys = changed.filter(|it| !it.progress.is_open()).filter_map(key_of).collect();
     let mut next = heads(db, &keys)?;
     next.retain(|it| it.progress.is_blocked());
     next.iter_mut().for_each(|it| it.progress.unblock(now));

@@ -1,29 +1,50 @@
 //! Changes to deliveries that come from people and from time, not from attempts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use surehook_core::{
-    delivery::{Delivery, FailureReason},
+    delivery::{Delivery, DeliveryState, FailureReason},
+    fair_share::Owner,
     id::{DeliverySeq, EventSeq, WebhookSeq},
+    routing::{Route, Routes},
     time::Timestamp,
     webhook::Webhook,
 };
+use tokio::sync::oneshot;
 
 use crate::{
     Result, Store, Transaction, delivery,
     head::next,
     order,
-    sql::{Column, Value, values},
+    sql::{Db, Value, values},
 };
 
 /// The most deliveries that one transaction ends, so that publishes never wait long behind it.
-const CHUNK: usize = 1000;
+const CHUNK: usize = 500;
+/// A long read, such as a backup, keeps the log from being emptied. That then follows later.
+const SCRUB_PATIENCE: Duration = Duration::from_secs(6);
+
+const CLOSING: &str = "SELECT closing FROM webhooks WHERE seq = ?1 AND closing IS NOT NULL";
+
+/// The emptying of the embedded store's log, which follows an erasure.
+pub struct Scrub(Option<oneshot::Receiver<()>>);
+
+impl Scrub {
+    pub async fn finish(self) {
+        if let Some(done) = self.0 {
+            let _ = tokio::time::timeout(SCRUB_PATIENCE, done).await;
+        }
+    }
+}
 
 impl Store {
     /// Ends the deliveries whose webhook or window has gone.
     pub async fn sweep(&self) -> Result<()> {
         // Other nodes may be a moment behind a jump. Any longer, and expired work would clog lanes.
-        let now = self.trusted_now(std::time::Duration::from_mins(1)).await?.unwrap_or_default();
+        let now = self.trusted_now(Duration::from_mins(1)).await?.unwrap_or_default();
         let sql = "SELECT seq FROM deliveries WHERE due_at IS NOT NULL AND window_ends_at <= ?1
                    UNION ALL SELECT seq FROM webhooks WHERE closing IS NOT NULL LIMIT 1";
         while !self
@@ -32,7 +53,20 @@ impl Store {
             .await?
             .is_empty()
         {
-            self.change(move |tx| tx.sweep_chunk(now)).await?;
+            self.transact(Owner::Server, move |tx| tx.sweep_chunk(now)).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends what is still open of a disabled webhook's deliveries. Enabling it would send them.
+    pub async fn finish_closing(&self, webhook: &Webhook) -> Result<()> {
+        let (seq, owner) = (webhook.seq, webhook.space.into());
+        let closing = move |db: &mut Db| Ok(db.column(CLOSING, &values![seq])?.pop());
+        while !webhook.is_enabled() && self.readers.read_for(owner, closing).await?.is_some() {
+            let close = move |tx: &mut Transaction| {
+                closing(tx.db)?.map_or(Ok(()), |why| tx.close(seq, why))
+            };
+            self.transact(owner, close).await?;
         }
         Ok(())
     }
@@ -68,8 +102,7 @@ impl Transaction<'_> {
     }
 
     /// Wipes the event's data and what receivers answered, and sees that it is never sent again.
-    pub fn erase(&mut self, event: EventSeq) -> Result<()> {
-        self.db.leave_no_trace()?;
+    pub fn erase(&mut self, event: EventSeq) -> Result<Scrub> {
         self.deliveries_of(event)?.iter().try_for_each(|delivery| self.drop_replays(delivery))?;
         self.fail_where("event = ?1", &values![event], FailureReason::Cancelled)?;
         self.db.update("events", "bytes, data", [values![event, 0_i64, &b"null"[..]]])?;
@@ -79,23 +112,15 @@ impl Transaction<'_> {
             "UPDATE deliveries SET bytes = 0 WHERE event = ?1",
         ]
         .iter()
-        .try_for_each(|sql| self.db.execute(sql, &values![event]))
+        .try_for_each(|sql| self.db.execute(sql, &values![event]))?;
+        Ok(Scrub(self.db.scrub_log(Duration::ZERO)))
     }
 
-    /// Gives `webhook` a delivery of each of these events, which had none for it.
-    pub fn deliver_late(&mut self, webhook: &Webhook, events: Vec<i64>) -> Result<usize> {
-        let params = [Value::List(events), webhook.seq.into_value()];
-        let sql =
-            "SELECT seq, bytes FROM events WHERE seq IN rarray(?1) AND bytes > 0 AND NOT EXISTS (
-                       SELECT 1 FROM deliveries WHERE event = events.seq AND webhook + 0 = ?2
-                   ) ORDER BY seq";
-        let deliveries = self.db.all(sql, &params, |row| {
-            let seq = DeliverySeq(next(&mut self.head.last_delivery));
-            Ok(Delivery::new(seq, row.take()?, row.take()?, webhook, self.now))
-        })?;
-        delivery::insert(self.db, deliveries.iter())?;
-        self.db.execute("DELETE FROM skips WHERE event IN rarray(?1) AND webhook = ?2", &params)?;
-        self.touch(webhook.seq).map(|()| deliveries.len())
+    /// Gives `webhook` a delivery of an event that had none for it, outside any order.
+    pub fn deliver_late(&mut self, webhook: &Webhook, event: EventSeq) -> Result<usize> {
+        let sql = "DELETE FROM skips WHERE event = ?1 AND webhook = ?2";
+        self.db.execute(sql, &values![event, webhook.seq])?;
+        self.fan_out_stored([(event, Routes::only(webhook.seq, Route::Deliver))].into(), false)
     }
 
     fn sweep_chunk(&mut self, now: Timestamp) -> Result<()> {
@@ -106,14 +131,19 @@ impl Transaction<'_> {
         let clause = "due_at IS NOT NULL AND window_ends_at <= ?1 ORDER BY window_ends_at LIMIT ?2";
         let expired =
             self.fail_where(clause, &values![now, CHUNK], FailureReason::WindowExpired)?;
-        let oldest: BTreeMap<_, _> =
-            expired.iter().rev().map(|it| (it.webhook, it.created_at)).collect();
+        self.note_given_up(&expired)
+    }
+
+    /// Has those of these deliveries that failed count towards an incident and a digest.
+    pub(crate) fn note_given_up(&mut self, deliveries: &[Delivery]) -> Result<()> {
+        let failed = deliveries.iter().filter(|it| it.progress.state == DeliveryState::Failed);
+        let oldest: BTreeMap<_, _> = failed.rev().map(|it| (it.webhook, it.created_at)).collect();
         for (seq, created_at) in oldest {
             let Some(webhook) = self.catalog.webhook(seq) else { continue };
-            let mut health = webhook.health;
-            health.note_incident(created_at, self.now);
-            health.alerts.delivery_in_trouble(self.now);
-            if health != webhook.health {
+            let before = self.healths.get(&seq).copied().unwrap_or(webhook.health);
+            let mut health = before;
+            health.note_given_up(created_at, self.now);
+            if health != before {
                 self.save_health(seq, &health)?;
             }
         }
@@ -144,7 +174,11 @@ impl Transaction<'_> {
     fn save_ended(&mut self, deliveries: &[Delivery]) -> Result<()> {
         delivery::save_progress(self.db, deliveries.iter())?;
         let promoted = order::promote(self.db, deliveries.iter(), self.now)?;
-        let webhooks: BTreeSet<_> = promoted.iter().map(|it| it.webhook).collect();
+        self.touch_webhooks_of(&promoted)
+    }
+
+    pub(crate) fn touch_webhooks_of(&mut self, deliveries: &[Delivery]) -> Result<()> {
+        let webhooks: BTreeSet<_> = deliveries.iter().map(|it| it.webhook).collect();
         webhooks.into_iter().try_for_each(|webhook| self.touch(webhook))
     }
 

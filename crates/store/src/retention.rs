@@ -24,17 +24,18 @@ const AUDIT_KEPT: Duration = Duration::from_hours(400 * 24);
 /// The size of the event `e`, as a step counts it.
 pub const EVENT_ROWS: &str = "1 + (SELECT count(*) FROM deliveries WHERE event = e.seq)";
 
-/// Of the events in ?1, those in which nothing is open, queued for replay, newer than ?2 or missing
-/// from the statistics.
+/// Of the events in ?1, those in which nothing is open, still to come, queued for replay, newer
+/// than ?2 or missing from the statistics.
 const EXPIRED: &str = "FROM events e
     WHERE seq IN rarray(?1) AND created_at + 0 < ?2
       AND NOT EXISTS (
           SELECT 1 FROM bulk_jobs
           WHERE ended_at IS NULL AND space + 0 = e.space AND last_event >= e.seq
       )
+      AND NOT EXISTS (SELECT 1 FROM fan_outs WHERE space = e.space AND seq <= e.seq)
       AND NOT EXISTS (
           SELECT 1 FROM deliveries d WHERE event = e.seq AND (
-              coalesce(ended_at, ?2) >= ?2
+              due_at IS NOT NULL OR ended_at >= ?2
               OR EXISTS (SELECT 1 FROM replay_requests
                          WHERE webhook = d.webhook AND delivery = d.seq)
               OR (SELECT max(seq + 0) FROM attempts WHERE delivery = d.seq)

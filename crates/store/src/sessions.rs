@@ -2,6 +2,7 @@
 
 use surehook_core::{
     access::{KeyHash, Session},
+    fair_share::Owner,
     id::SpaceSeq,
 };
 
@@ -29,7 +30,7 @@ fn find(db: &mut Db, token: &KeyHash) -> Result<Option<Session>> {
 
 impl Store {
     pub async fn session(&self, token: KeyHash) -> Result<Option<Session>> {
-        self.readers.read(move |db| find(db, &token)).await
+        self.readers.read_for(Owner::Anonymous, move |db| find(db, &token)).await
     }
 }
 

@@ -1,45 +1,39 @@
 //! Makes a database ready for this version and this encryption key.
 
+use std::time::Duration;
+
 use crate::{
-    Config, Error, Result,
+    Config, Error, Location, Result,
     cipher::Cipher,
+    migrations,
     sql::{Db, values},
 };
 
-const FORMAT: i64 = 1;
 /// The row number that the key check is sealed for. No webhook has it.
 const KEY_CHECK_ROW: i64 = 0;
-
-pub const SCHEMA: &str = include_str!("schema.sql");
 
 pub fn prepare(db: &mut Db, cipher: &Cipher, config: &Config) -> Result<()> {
     let key_check = || cipher.seal(KEY_CHECK_ROW, b"surehook".into());
     db.begin()?;
-    if db.create_schema(SCHEMA)? {
+    if !db.has_tables()? {
         if !config.may_create {
             return Err(Error::Setting("this database holds no Surehook store".into()));
         }
-        db.insert("head", "format, key_check", [values![FORMAT, key_check()]])?;
+        migrations::create(db)?;
+        db.insert("head", "format, key_check", [values![migrations::FORMAT, key_check()]])?;
     }
-    check_format(db)?;
+    migrations::upgrade(db, matches!(config.location, Location::Postgres(_)))?;
     if !is_current(db, cipher)? {
         let previous = Cipher::new(config.previous_encryption_key.as_ref().ok_or(Error::WrongKey)?);
         if !is_current(db, &previous)? {
             return Err(Error::WrongKey);
         }
         // The old key may have leaked, so nothing that it opens may stay behind.
-        db.leave_no_trace()?;
+        db.scrub_log(Duration::ZERO);
         reseal_webhooks(db, &previous, cipher)?;
         db.execute("UPDATE head SET key_check = ?1", &values![key_check()])?;
     }
     db.commit()
-}
-
-pub fn check_format(db: &mut Db) -> Result<()> {
-    match db.one("SELECT format FROM head", &[], |row| row.take())? {
-        found if found > FORMAT => Err(Error::NewerFormat { found, known: FORMAT }),
-        _ => Ok(()),
-    }
 }
 
 /// Whether the store is sealed with this cipher's key.
@@ -52,7 +46,8 @@ fn reseal_webhooks(db: &mut Db, from: &Cipher, to: &Cipher) -> Result<()> {
     let sql = "SELECT seq, document FROM webhooks WHERE document IS NOT NULL";
     let rows = db.all(sql, &[], |row| {
         let seq: i64 = row.take()?;
-        Ok(values![seq, to.seal(seq, from.open(seq, row.take()?)?)])
+        // One that is damaged stays as it is, and must not keep the key from being changed.
+        Ok(from.open(seq, row.take()?).ok().map(|document| values![seq, to.seal(seq, document)]))
     })?;
-    db.update("webhooks", "document", rows)
+    db.update("webhooks", "document", rows.into_iter().flatten())
 }

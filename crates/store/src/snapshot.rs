@@ -7,9 +7,8 @@ use surehook_core::secret::Secret;
 use crate::{
     Error, Result,
     cipher::Cipher,
-    head::Head,
     history::{History, SLICE_BITS},
-    now, setup,
+    migrations, now, setup,
     sql::{Db, sqlite::Sqlite, values},
 };
 
@@ -32,12 +31,13 @@ fn open_plainly(path: &Path) -> Result<Box<Db>> {
 /// Whether the store at `path` is sealed with this key.
 pub fn opens_with(path: &Path, key: &Secret) -> Result<bool> {
     let db: &mut Db = &mut Sqlite::open(path, false)?;
-    setup::check_format(db)?;
+    migrations::read_format(db)?;
     setup::is_current(db, &Cipher::new(key))
 }
 
 /// Checks a copy of a backup, and numbers its next events above any that the lost store reached.
-/// A feed cursor from there would otherwise skip them.
+/// A feed cursor from there would otherwise skip them. It keeps its format, so that the version
+/// that made it can still run on it.
 pub fn revive(path: &Path) -> Result<()> {
     let db = &mut *open_plainly(path)?;
     let verdict: Vec<String> = db.column("PRAGMA quick_check(1)", &[])?;
@@ -45,7 +45,7 @@ pub fn revive(path: &Path) -> Result<()> {
         return Err(Error::fault(format!("the backup is damaged: {}", verdict.concat())));
     }
     db.begin()?;
-    let last = Head::read(db)?.last_event;
+    let last: i64 = db.one("SELECT last_event FROM head", &[], |row| row.take())?;
     let next_slice = last + (1 << SLICE_BITS);
     History::Events.close_slices(db, last, next_slice)?;
     let first_free = next_slice.max(now().0 * EVENTS_A_MILLISECOND);

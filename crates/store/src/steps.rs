@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use surehook_core::fair_share::Owner;
+
 use crate::{
     Result, Store, Transaction,
     sql::{Value, values},
@@ -13,6 +15,8 @@ const FEWEST_ROWS: usize = 16;
 pub const MOST_ROWS: usize = 1024;
 const ROWS_WHEN_QUIET: usize = 256;
 const SHORTEST_REST: Duration = Duration::from_millis(2);
+/// How long deleted data may stay in the log of the embedded store.
+const SCRUB_TIME: Duration = Duration::from_secs(2);
 const QUIET_TIME: Duration = Duration::from_secs(1);
 
 /// A publish waits for the step in hand, so light traffic gets small steps. Heavy traffic needs
@@ -49,14 +53,16 @@ impl Store {
         &self,
         step: impl FnOnce(&mut Transaction) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let counted =
-            |tx: &mut Transaction| step(tx).map(|()| tx.head.last_event + tx.head.last_delivery);
+        let counted = |tx: &mut Transaction| {
+            tx.db.scrub_log(SCRUB_TIME);
+            step(tx).map(|()| tx.head.last_event + tx.head.last_delivery)
+        };
         let timed = |writer: &mut Writer| {
             let started = Instant::now();
             writer.transact(counted).map(|written| (written, started.elapsed()))
         };
         let asked_at = Instant::now();
-        let (written, took) = self.on_writer(timed).await??;
+        let (written, took) = self.on_writer(Owner::Server, timed).await??;
         tokio::time::sleep(took + SHORTEST_REST).await;
         self.step_size.lock().adjust(written, asked_at.elapsed(), Instant::now());
         Ok(())

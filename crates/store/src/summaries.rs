@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use foldhash::HashMap;
 use surehook_core::{
+    fair_share::Owner,
     id::{SpaceSeq, WebhookSeq},
     summary::{Hour, Summary},
 };
@@ -102,12 +103,13 @@ impl Store {
     pub async fn roll_up(&self) -> Result<bool> {
         let Some(roll_up) = self.duty_reader.read(prepare).await? else { return Ok(false) };
         let is_full = roll_up.covers.end() - roll_up.covers.start() + 1 == CHUNK;
-        self.change(|tx| roll_up.store(tx)).await.map(|()| is_full)
+        self.transact(Owner::Server, |tx| roll_up.store(tx)).await.map(|()| is_full)
     }
 
     /// For each scope. Hours without attempts are left out.
     pub async fn summaries(
         &self,
+        owner: Owner,
         scopes: Vec<Scope>,
         hours: Vec<i64>,
     ) -> Result<Vec<BTreeMap<Hour, Summary>>> {
@@ -118,6 +120,6 @@ impl Store {
                 .map(|scope| [Value::List(hours.clone()), scope.number().into_value()]);
             db.all_for_each(sql, params, |row| Ok((row.take()?, read_summary(row)?)))
         };
-        Ok(self.readers.read(read).await?.into_iter().map(BTreeMap::from_iter).collect())
+        Ok(self.readers.read_for(owner, read).await?.into_iter().map(BTreeMap::from_iter).collect())
     }
 }

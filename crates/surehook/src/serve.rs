@@ -20,6 +20,7 @@ use crate::{
 };
 
 pub async fn run(settings: &Settings) -> anyhow::Result<()> {
+    settings.store.require_clear_choice()?;
     Server::open(settings).await?.run().await
 }
 
@@ -70,7 +71,7 @@ impl Server {
             tracing::warn!("on hold: events are accepted, and nothing is sent");
         }
         tracing::info!("listening on http://{}", self.address);
-        tokio::try_join!(
+        let ((), ran) = tokio::try_join!(
             tokio::spawn(surehook_server::serve(
                 self.listener,
                 self.router,
@@ -79,6 +80,7 @@ impl Server {
             )),
             tokio::spawn(self.engine.run(self.notices)),
         )?;
+        ran.context("stopped, as the store can no longer be used")?;
         tracing::info!("stopped");
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     attempt::{Attempt, Trigger},
     event::BodyFormat,
-    id::{DeliveryId, DeliverySeq, ReplaySeq, WebhookSeq},
+    id::{DeliveryId, DeliverySeq, ReplaySeq, SpaceSeq, WebhookSeq},
     time::Timestamp,
 };
 
@@ -39,6 +39,8 @@ pub struct Job {
     pub bytes: u32,
     pub generation: u32,
     pub window_ends_at: Timestamp,
+    /// A hash of the object whose order it keeps. No two jobs with one key are sent at once.
+    pub order_key: Option<u64>,
 }
 
 impl Job {
@@ -57,6 +59,8 @@ impl Job {
 pub struct Backlog {
     /// Replays, and then due deliveries, oldest first.
     pub due: Vec<Job>,
+    /// Due deliveries that have never been tried, newest first, if they were asked for.
+    pub newest: Vec<Job>,
     /// When the first of the rest is due, which may be now.
     pub next_due: Option<Timestamp>,
 }
@@ -91,9 +95,12 @@ impl Backlog {
 /// Asks for a [`Backlog`] of up to `limit` jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refill {
+    pub space: SpaceSeq,
     pub webhook: WebhookSeq,
     pub limit: usize,
     pub replays_only: bool,
+    /// How many of the newest untried deliveries to read as well.
+    pub newest: usize,
 }
 
 /// What an attempt says about its receiver.

@@ -1,13 +1,12 @@
 //! One webhook's small window on its work, and the limits that it is sent under.
 
-use std::{collections::VecDeque, time::Duration};
-
-use foldhash::HashSet;
+use std::time::Duration;
 
 use super::{
     budget::Claim,
+    buffer::Buffer,
     concurrency::Concurrency,
-    job::{Backlog, Job, JobKey, Now, Refill, Signal},
+    job::{Backlog, Job, Now, Refill, Signal},
     probing::Probing,
 };
 use crate::{
@@ -26,6 +25,12 @@ const SMALL_BYTES: u32 = 64 << 10;
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 /// The rest doubles up to this while the fault lasts, as it does when the proxy is down.
 const LONGEST_REST: Duration = Duration::from_secs(2);
+/// After this many overloads in a row the lane tries the other end of its queue, in case it is
+/// the events at this end that the receiver cannot take.
+const SWITCH_ENDS_AFTER: u32 = 2;
+/// How many of the newest events it then reads, and how often while none of them succeeds.
+const NEWEST_JOBS: usize = 64;
+const NEWEST_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Gate {
@@ -41,17 +46,19 @@ pub struct Lane {
     gate: Gate,
     max_concurrency: u32,
     interval: Duration,
-    /// Due jobs that have not started.
-    ready: VecDeque<Job>,
-    /// Jobs that are ready, in flight, or waiting for their result to commit.
-    held: HashSet<JobKey>,
+    buffer: Buffer,
     in_flight: u32,
     /// When the first job that is only on disk is due, in uptime.
     on_disk: Option<Duration>,
     refilling: bool,
+    /// The next refill must bring the newest events, and the uptime from which it may again.
+    wants_newest: bool,
+    next_newest_at: Duration,
     concurrency: Concurrency,
     /// Attempts in a row that met overload.
     overloads: u32,
+    /// Whether any attempt has finished.
+    is_tried: bool,
     /// Set while the receiver is down.
     probing: Option<Probing>,
     /// What the latest `Retry-After` asked for, which probes respect.
@@ -64,7 +71,7 @@ pub struct Lane {
     rest: Duration,
     has_sent: bool,
     /// Whether the lane stands in the turns for each [`Claim`].
-    pub queued: [bool; 2],
+    pub queued: [bool; Claim::ALL.len()],
     pub timer: Option<Duration>,
 }
 
@@ -77,13 +84,15 @@ impl Lane {
             gate: Gate::Shut,
             max_concurrency: 1,
             interval: Duration::ZERO,
-            ready: VecDeque::new(),
-            held: HashSet::default(),
+            buffer: Buffer::default(),
             in_flight: 0,
             on_disk: None,
             refilling: false,
+            wants_newest: false,
+            next_newest_at: Duration::ZERO,
             concurrency: Concurrency::default(),
             overloads: 0,
+            is_tried: false,
             probing: None,
             quiet_until: Duration::ZERO,
             is_quiet_for_all: false,
@@ -91,7 +100,7 @@ impl Lane {
             next_start: taken_at,
             rest: Duration::ZERO,
             has_sent: false,
-            queued: [false; 2],
+            queued: Default::default(),
             timer: None,
         };
         lane.configure(webhook, now);
@@ -109,12 +118,15 @@ impl Lane {
             }
             (true, false) => self.probing = Some(Probing::starting(now.uptime)),
             // The outage is over, and the backlog ramps up afresh.
-            (false, true) => (self.probing, self.concurrency) = Default::default(),
+            (false, true) => {
+                self.buffer.drop_newest();
+                (self.probing, self.concurrency, self.wants_newest) = Default::default();
+            }
             _ => {}
         }
         self.gate = match webhook.status {
-            WebhookStatus::Active => Gate::Open,
-            WebhookStatus::Paused | WebhookStatus::Disabled => Gate::ReplaysOnly,
+            WebhookStatus::Active if !webhook.is_held_for_order => Gate::Open,
+            _ => Gate::ReplaysOnly,
         };
         self.max_concurrency = webhook.policy.max_concurrency;
         self.is_quiet_for_all = webhook.destination.telegram().is_some();
@@ -126,19 +138,14 @@ impl Lane {
     /// Forgets what was read from disk, as it may be stale, and reads it again.
     pub fn reload(&mut self, webhook: &Webhook, now: Now) {
         self.configure(webhook, now);
-        self.drop_ready();
+        self.wants_newest |= self.buffer.has_newest() && self.probing.is_none();
+        self.buffer.drop_waiting();
         self.on_disk = Some(Duration::ZERO);
     }
 
     pub fn shut(&mut self) {
         self.gate = Gate::Shut;
-        self.drop_ready();
-    }
-
-    fn drop_ready(&mut self) {
-        for job in self.ready.drain(..) {
-            self.held.remove(&job.key());
-        }
+        self.buffer.drop_waiting();
     }
 
     /// A receiver that takes little gets a small buffer, which keeps many dead lanes cheap.
@@ -154,65 +161,93 @@ impl Lane {
         self.gate == Gate::Open || self.gate == Gate::ReplaysOnly && job.replay.is_some()
     }
 
-    fn hold(&mut self, job: Job) {
-        if self.admits(&job) && self.held.insert(job.key()) {
-            self.ready.push_back(job);
-        }
-    }
-
     /// Takes a job straight from its commit, unless older work is waiting on disk.
     pub fn offer(&mut self, webhook: &Webhook, job: Job, now: Now) -> bool {
         if self.gate == Gate::Shut {
             self.reload(webhook, now);
         }
-        let behind = self.refilling || self.on_disk.is_some_and(|due| due <= now.uptime);
-        let taken = self.admits(&job) && !behind && self.ready.len() < self.capacity();
-        if taken {
-            self.hold(job);
-        } else if self.admits(&job) {
+        if !self.admits(&job) {
+            return false;
+        }
+        if let Some(probing) = &mut self.probing {
+            probing.has_new_event = true;
+            self.buffer.drop_newest();
+            self.buffer.push_newest(job);
             self.mark_on_disk(now.uptime);
+            // The probe is not soon enough to be worth keeping the payload for.
+            return false;
+        }
+        let behind = self.refilling || self.on_disk.is_some_and(|due| due <= now.uptime);
+        let taken = !behind && self.buffer.waiting() < self.capacity();
+        if taken {
+            self.buffer.push(job)
+        } else {
+            self.mark_on_disk(now.uptime)
         }
         taken
     }
 
-    /// When the lane should next read from disk, if it has room.
+    /// When the lane should next read from disk.
     fn refill_at(&self) -> Option<Duration> {
-        let has_room = self.ready.len() <= self.capacity() / 4;
-        self.on_disk.filter(|_| has_room && !self.refilling && self.gate != Gate::Shut)
+        let is_sending_newest = self.buffer.has_newest() && self.probing.is_none();
+        let has_room = self.buffer.waiting() <= self.capacity() / 4 && !is_sending_newest;
+        let at = self.wants_newest.then_some(Duration::ZERO).or(self.on_disk.filter(|_| has_room));
+        at.filter(|_| !self.refilling && self.gate != Gate::Shut)
     }
 
-    /// How many jobs have started and are not yet recorded.
     pub fn under_way(&self) -> usize {
-        self.held.len() - self.ready.len()
+        self.buffer.under_way()
     }
 
     pub fn start_refill(&mut self, now: Now) -> Option<Refill> {
         self.refill_at().filter(|due| *due <= now.uptime)?;
         (self.refilling, self.on_disk) = (true, None);
+        let newest = match (std::mem::take(&mut self.wants_newest), &self.probing) {
+            (_, Some(_)) => 1,
+            (true, None) => NEWEST_JOBS,
+            (false, None) => 0,
+        };
         Some(Refill {
+            space: self.space,
             webhook: self.webhook,
             // Started jobs are still at the head of the index.
             limit: self.under_way() + self.capacity(),
             replays_only: self.gate == Gate::ReplaysOnly,
+            newest,
         })
     }
 
-    /// The backlog reflects every commit heard of so far, so it replaces what was ready.
-    pub fn refilled(&mut self, backlog: Backlog, now: Now) {
+    /// The backlog reflects every commit heard of so far, so it replaces what was waiting.
+    pub fn refilled(&mut self, mut backlog: Backlog, now: Now) {
         self.refilling = false;
-        self.drop_ready();
-        backlog.due.into_iter().for_each(|job| self.hold(job));
+        self.buffer.drop_waiting();
+        backlog.newest.retain(|job| self.admits(job));
+        backlog.due.retain(|job| self.admits(job));
+        backlog.newest.into_iter().for_each(|job| self.buffer.push_newest(job));
+        backlog.due.into_iter().for_each(|job| self.buffer.push(job));
         if let Some(due) = backlog.next_due {
             self.mark_on_disk(now.uptime_at(due));
         }
     }
 
-    /// The uptime from which the first ready job may start, if only time and the shared budget hold
-    /// it back.
+    fn prefers_newest(&self) -> bool {
+        self.probing.as_ref().is_none_or(|probing| probing.takes_newest)
+    }
+
+    fn next_job(&self) -> Option<&Job> {
+        self.buffer.next(self.prefers_newest())
+    }
+
+    pub fn next_bytes(&self) -> u32 {
+        self.next_job().map_or(0, |job| job.bytes)
+    }
+
+    /// The uptime from which the next job may start, if only time and the shared budget hold it
+    /// back.
     fn start_at(&self) -> Option<Duration> {
-        let (limit, earliest) = match (self.ready.front()?.replay, &self.probing) {
+        let (limit, earliest) = match (self.next_job()?.replay, &self.probing) {
             (Some(_), _) => (self.max_concurrency, Duration::ZERO),
-            (None, Some(probing)) => (1, probing.next_at.max(self.quiet_until)),
+            (None, Some(probing)) => (1, probing.next_at().max(self.quiet_until)),
             // A result that has yet to commit may be the one that finds the receiver down.
             (None, None)
                 if self.overloads >= DOWN_AFTER && self.under_way() > self.in_flight as usize =>
@@ -227,33 +262,34 @@ impl Lane {
     /// The claim under which the lane could start a job now.
     pub fn claim(&self, now: Now) -> Option<Claim> {
         self.start_at().filter(|at| *at <= now.uptime)?;
-        let is_small = self.ready.front()?.bytes <= SMALL_BYTES;
-        let sole = self.in_flight == 0 && self.overloads == 0 && is_small;
-        Some(if sole { Claim::Sole } else { Claim::Further })
+        Some(match (self.overloads, self.in_flight) {
+            (0, 0) if self.next_bytes() <= SMALL_BYTES => Claim::Sole,
+            (0, _) if self.is_tried => Claim::Answering,
+            (0, 0) => Claim::Untried,
+            _ => Claim::Doubtful,
+        })
     }
 
-    /// Starts the first ready job. One whose window has ended is dropped, for the sweeper to end.
+    /// Starts the next job. One whose window has ended is dropped, for the sweeper to end.
     pub fn start(&mut self, now: Now) -> Option<Job> {
-        let job = self.ready.pop_front()?;
-        if job.has_expired(now.wall) {
-            self.held.remove(&job.key());
-            return None;
-        }
+        let mut job = self.buffer.start(self.prefers_newest(), |it| !it.has_expired(now.wall))?;
         (self.in_flight, self.has_sent) = (self.in_flight + 1, true);
         self.next_start =
             self.next_start.max(now.uptime.saturating_sub(TIMER_SLACK)) + self.interval;
-        let is_probe = self.probing.is_some() && job.replay.is_none();
-        Some(if is_probe { Job { trigger: Trigger::Probe, ..job } } else { job })
+        if let Some(probing) = self.probing.as_mut().filter(|_| job.replay.is_none()) {
+            probing.started();
+            job.trigger = Trigger::Probe;
+        }
+        Some(job)
     }
 
     pub fn is_sending(&self, delivery: DeliverySeq) -> bool {
-        let key = (delivery, None);
-        self.held.contains(&key) && !self.ready.iter().any(|job| job.key() == key)
+        self.buffer.is_sending(delivery)
     }
 
     pub fn finished(&mut self, job: &Job, signal: Signal, now: Now) {
         if let Some(probing) = self.probing.as_mut().filter(|_| job.trigger == Trigger::Probe) {
-            probing.probed(now.uptime);
+            probing.finished(now.uptime);
         }
         if let Signal::Overloaded { retry_after } = signal {
             self.quiet_until = now.uptime + retry_after;
@@ -263,37 +299,50 @@ impl Lane {
         }
         // A window that is not being used has proved nothing, and must not grow.
         let in_use = self.in_flight >= self.concurrency.limit(self.max_concurrency);
-        if signal == Signal::Accepted && (in_use || !self.ready.is_empty()) {
+        if signal == Signal::Accepted && (in_use || self.buffer.waiting() > 0) {
             self.concurrency.grow(self.max_concurrency);
         }
         self.in_flight -= 1;
-        self.rest = Duration::ZERO;
+        (self.rest, self.is_tried) = (Duration::ZERO, true);
         let overloaded = matches!(signal, Signal::Overloaded { .. });
         self.overloads = if overloaded { self.overloads.saturating_add(1) } else { 0 };
         self.concurrency.finished(overloaded, self.max_concurrency, self.in_flight);
+        if signal == Signal::Accepted {
+            self.next_newest_at = Duration::ZERO;
+        } else if self.overloads >= SWITCH_ENDS_AFTER && self.probing.is_none() {
+            self.switch_ends(job, now);
+        }
+    }
+
+    fn switch_ends(&mut self, failed: &Job, now: Now) {
+        if let Some(next) = self.buffer.next_newest() {
+            // A failure from the other end, which was still in flight, says nothing about these.
+            if failed.delivery > next.delivery {
+                self.buffer.drop_newest();
+                self.mark_on_disk(now.uptime);
+            }
+        } else if now.uptime >= self.next_newest_at && self.buffer.waiting() > 1 {
+            (self.wants_newest, self.next_newest_at) = (true, now.uptime + NEWEST_INTERVAL);
+        }
     }
 
     pub fn recorded(&mut self, job: &Job, due_at: Option<Timestamp>, now: Now) {
-        self.held.remove(&job.key());
+        if self.buffer.release(job) {
+            self.mark_on_disk(now.uptime);
+        }
+        self.wants_newest |= self.probing.as_ref().is_some_and(|it| it.takes_newest);
         match due_at {
             Some(Timestamp::NEVER) => {}
             Some(due_at) => self.mark_on_disk(now.uptime_at(due_at)),
             // A replay has ended a delivery whose own turn may be waiting here.
-            None if job.replay.is_some() => {
-                if let Some(place) =
-                    self.ready.iter().position(|it| it.key() == (job.delivery, None))
-                {
-                    self.ready.remove(place);
-                    self.held.remove(&(job.delivery, None));
-                }
-            }
+            None if job.replay.is_some() => self.buffer.drop_delivery(job.delivery),
             None => {}
         }
     }
 
     pub fn abandoned(&mut self, job: &Job, now: Now) {
         self.in_flight -= 1;
-        self.held.remove(&job.key());
+        self.buffer.release(job);
         if now.uptime >= self.next_start {
             self.rest = (self.rest * 2).clamp(SHORTEST_REST, LONGEST_REST);
         }
@@ -311,9 +360,9 @@ impl Lane {
     /// Whether dropping the lane would lose nothing.
     pub fn is_spent(&self) -> bool {
         let unused = self.on_disk.is_none() && !self.has_sent;
-        self.held.is_empty()
+        self.buffer.is_empty()
             && !self.refilling
-            && self.queued == [false; 2]
+            && !self.queued.contains(&true)
             && (self.gate == Gate::Shut || unused)
     }
 }

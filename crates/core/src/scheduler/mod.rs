@@ -9,11 +9,11 @@
 //! twice.
 
 mod budget;
+mod buffer;
 mod concurrency;
 mod job;
 mod lane;
 mod probing;
-mod turns;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -26,9 +26,9 @@ pub use self::{
 use self::{
     budget::{Budget, Claim},
     lane::Lane,
-    turns::Turns,
 };
 use crate::{
+    fair_share::Turns,
     id::{DeliverySeq, SpaceSeq, WebhookSeq},
     time::Timestamp,
     webhook::Webhook,
@@ -44,7 +44,7 @@ pub enum Action {
 pub struct Scheduler {
     lanes: HashMap<WebhookSeq, Lane>,
     /// The lanes that could start a job, for each [`Claim`].
-    turns: [Turns; 2],
+    turns: [Turns<SpaceSeq, WebhookSeq>; Claim::ALL.len()],
     timers: BTreeSet<(Duration, WebhookSeq)>,
     refills: Vec<Refill>,
     budget: Budget,
@@ -99,20 +99,20 @@ impl Scheduler {
 
     /// The request is over, which frees its socket. The job stays held until it is `recorded`.
     pub fn finished(&mut self, job: &Job, signal: Signal, now: Now) {
-        self.give_back(job);
+        self.budget.finished(self.space_of(job), job);
         self.update(job.webhook, now, |lane| lane.finished(job, signal, now));
     }
 
     /// The result has committed, and the delivery is next due at `due_at` if it is still open.
     pub fn recorded(&mut self, job: &Job, due_at: Option<Timestamp>, now: Now) {
-        self.budget.recorded();
+        self.budget.recorded(self.space_of(job));
         self.update(job.webhook, now, |lane| lane.recorded(job, due_at, now));
     }
 
     /// A fault of our own kept the job from being sent. It is tried again, at no cost to anyone.
     pub fn abandoned(&mut self, job: &Job, now: Now) {
-        self.give_back(job);
-        self.budget.recorded();
+        self.budget.finished(self.space_of(job), job);
+        self.budget.recorded(self.space_of(job));
         self.update(job.webhook, now, |lane| lane.abandoned(job, now));
     }
 
@@ -121,8 +121,7 @@ impl Scheduler {
             self.update(webhook, now, |_| ());
         }
         (self.refills.pop().map(Action::Refill))
-            .or_else(|| self.start(Claim::Sole, now).map(Action::Send))
-            .or_else(|| self.start(Claim::Further, now).map(Action::Send))
+            .or_else(|| Claim::ALL.into_iter().find_map(|it| self.start(it, now)).map(Action::Send))
     }
 
     /// The uptime at which to poll again if nothing happens before.
@@ -151,22 +150,22 @@ impl Scheduler {
         self.lanes.entry(webhook.seq).or_insert_with(|| Lane::new(webhook, self.took_over_at, now));
     }
 
-    fn give_back(&mut self, job: &Job) {
-        self.budget.give_back(self.lanes[&job.webhook].space, job.bytes);
+    fn space_of(&self, job: &Job) -> SpaceSeq {
+        self.lanes[&job.webhook].space
     }
 
     fn start(&mut self, claim: Claim, now: Now) -> Option<Job> {
         while self.budget.has_room(claim) {
-            let webhook =
-                self.turns[claim as usize].pop(|space| self.budget.allows(space, claim))?;
+            let (space, webhook) = self.turns[claim as usize].pop(|space, webhook| {
+                self.budget.allows(space, claim, self.lanes[webhook].next_bytes())
+            })?;
             let started = self.update(webhook, now, |lane| {
                 lane.queued[claim as usize] = false;
                 // The lane may have changed since it got in line.
-                let job = (lane.claim(now) == Some(claim)).then(|| lane.start(now))??;
-                Some((lane.space, job))
+                (lane.claim(now) == Some(claim)).then(|| lane.start(now))?
             });
-            if let Some((space, job)) = started.flatten() {
-                self.budget.take(space, job.bytes);
+            if let Some(job) = started.flatten() {
+                self.budget.take(space, claim, &job);
                 return Some(job);
             }
         }

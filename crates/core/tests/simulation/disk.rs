@@ -117,7 +117,10 @@ impl Disk {
             let key: Line = rng.u8(..12).to_string().parse().unwrap();
             let is_behind =
                 self.lines.get(&(webhook.seq, key.clone())).is_some_and(|line| !line.is_empty());
-            delivery.progress.join_order(key, is_behind);
+            delivery.progress.order_key = Some(key);
+            if is_behind {
+                delivery.progress.block();
+            }
         }
         let notice = (!delivery.progress.is_blocked()).then(|| Notice::Queued(delivery.job(None)));
         self.deliveries.push(delivery);
@@ -212,12 +215,20 @@ impl Disk {
         );
     }
 
-    fn backlog(&self, Refill { webhook, limit, replays_only }: Refill, now: Timestamp) -> Backlog {
+    fn backlog(&self, refill: Refill, now: Timestamp) -> Backlog {
+        let Refill { webhook, limit, replays_only, newest, .. } = refill;
         let replays =
             self.replays.iter().map(|(replay, seq)| (self.delivery(*seq).job(Some(*replay)), now));
         let due = (self.due.range((webhook, Timestamp(0), DeliverySeq(0))..))
             .take_while(|it| it.0 == webhook && it.1 < Timestamp::NEVER && !replays_only)
             .map(|(_, due_at, seq)| (self.delivery(*seq).job(None), *due_at));
-        Backlog::of(replays.filter(|(job, _)| job.webhook == webhook).chain(due), limit, now)
+        let all_due =
+            (webhook, Timestamp(0), DeliverySeq(0))..=(webhook, now, DeliverySeq(i64::MAX));
+        let untried = (self.due.range(all_due).rev().map(|(.., seq)| self.delivery(*seq)))
+            .filter(|it| it.progress.attempt_count == 0);
+        Backlog {
+            newest: untried.take(newest).map(|it| it.job(None)).collect(),
+            ..Backlog::of(replays.filter(|(job, _)| job.webhook == webhook).chain(due), limit, now)
+        }
     }
 }

@@ -101,3 +101,25 @@ fn an_outage_gets_only_probes_at_growing_intervals_and_its_end_drains_the_backlo
     assert_eq!(during.count(), probes.len() - 1);
     assert!(sends.last().unwrap().0 < 2 * hour + Duration::from_secs(62));
 }
+
+#[test]
+fn good_events_arrive_within_seconds_however_many_bad_ones_wait() {
+    for (bad, good_after) in [(20, 30), (20, 3600), (5000, 0), (5000, 30), (5000, 3600)] {
+        let mut scenario =
+            Scenario::new(Capacity { sockets: 1024, bytes: 1 << 20, unrecorded: 4096 });
+        let receiver = Receiver::ChokesOnFirst(bad as i64);
+        let webhook = scenario.add_webhook(1, r#""retry_window": "2h""#, receiver);
+        scenario.at(Duration::ZERO, Input::Publish { webhook, count: bad });
+        let published_at = |round: usize| Duration::from_secs(good_after + 20 * round as u64);
+        (0..5).for_each(|it| scenario.at(published_at(it), Input::Publish { webhook, count: 200 }));
+        let sends = World::run(scenario).sends;
+        let waits = sends.iter().filter_map(|(time, job)| {
+            Some(*time - published_at((job.delivery.0 as usize).checked_sub(bad)? / 200))
+        });
+        let (count, longest) = (waits.clone().count(), waits.max().unwrap());
+        assert!(
+            count == 1000 && longest.as_secs() < 10,
+            "{bad}, {good_after}: {count}, {longest:?}"
+        );
+    }
+}

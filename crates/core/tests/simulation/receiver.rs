@@ -27,6 +27,8 @@ pub enum Receiver {
         concurrency: usize,
     },
     RejectsSomeEvents,
+    /// Answers 502 to the deliveries below this number, and takes the rest.
+    ChokesOnFirst(i64),
 }
 
 impl Receiver {
@@ -41,6 +43,7 @@ impl Receiver {
                 Self::Flaps { period },
                 Self::Throttles { concurrency: 2 },
                 Self::RejectsSomeEvents,
+                Self::ChokesOnFirst(100),
             ],
         )
     }
@@ -63,6 +66,7 @@ impl Receiver {
             Self::Throttles { concurrency } if in_flight > concurrency => (Some(429), 1),
             Self::Throttles { .. } => (Some(200), rng.u32(40..60)),
             Self::RejectsSomeEvents if job.delivery.0 % 7 == 0 => (Some(500), rng.u32(..20)),
+            Self::ChokesOnFirst(count) if job.delivery.0 < count => (Some(502), 100),
             _ => (Some(200), rng.u32(..20)),
         };
         let failure = match status_code {

@@ -71,6 +71,10 @@ impl Watchdog {
             assert!(may_go || !is_informed, "started out of turn: {job:?} {progress:?}");
         }
 
+        let has_same_key = |it: &Job| it.webhook == job.webhook && it.order_key == job.order_key;
+        let is_alone = job.order_key.is_none() || !self.in_flight.values().any(has_same_key);
+        assert!(is_alone, "sent beside another event of its object: {job:?}");
+
         let bytes: usize = self.in_flight.values().map(|job| job.bytes as usize).sum();
         self.in_flight.insert(job.key(), job);
         self.most_in_flight = self.most_in_flight.max(self.in_flight.len());

@@ -41,13 +41,15 @@ struct Dispatcher {
     ownership: Ownership,
     renewals: Renewals,
     is_stopping: bool,
+    /// Why the store has stopped. No result can be recorded after that.
+    halt: Option<surehook_store::Error>,
     started_at: Instant,
     fresh: FreshEvents,
     loader: Loader,
     finished: mpsc::UnboundedSender<Finished>,
 }
 
-pub async fn run(engine: Arc<Engine>, mut notices: Notices) {
+pub async fn run(engine: Arc<Engine>, mut notices: Notices) -> surehook_store::Result<()> {
     let (finished, mut finishes) = mpsc::unbounded_channel();
     let mut dispatcher = Dispatcher {
         scheduler: Scheduler::new(engine.config.capacity),
@@ -57,6 +59,7 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices) {
         },
         renewals: Renewals::default(),
         is_stopping: false,
+        halt: None,
         started_at: Instant::now(),
         fresh: FreshEvents::default(),
         loader: Loader::spawn(engine.clone()),
@@ -87,6 +90,10 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices) {
         }
         let now = dispatcher.now();
         new_notices.drain(..).for_each(|notice| dispatcher.hear(notice, now));
+        if dispatcher.halt.is_some() {
+            engine.stop.cancel();
+            break;
+        }
         new_finishes.drain(..).for_each(|finished| dispatcher.finish(finished, now));
         let wake_at = dispatcher.act(now).into_iter().chain(dispatcher.renew(now)).min();
         if let Some(at) =
@@ -95,7 +102,9 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices) {
             timer.as_mut().reset(at);
         }
     }
+    let halt = dispatcher.halt.take();
     dispatcher.leave().await;
+    halt.map_or(Ok(()), Err)
 }
 
 impl Dispatcher {
@@ -122,6 +131,7 @@ impl Dispatcher {
             }
             Notice::Refilled(webhook, backlog) => self.scheduler.refilled(webhook, backlog, now),
             Notice::Measured { events, took } => self.engine.metrics.committed(events, took),
+            Notice::Halted(error) => self.halt = Some(error),
             Notice::Scanned(version) => {
                 self.ownership.scanned(version);
                 self.scheduler.took_over(now);
@@ -166,17 +176,30 @@ impl Dispatcher {
     }
 
     fn start(&mut self, job: Job) {
-        let (engine, finished) = (self.engine.clone(), self.finished.clone());
+        let engine = self.engine.clone();
         let (event, loader) = (self.fresh.take(job.id), self.loader.clone());
         let (epoch, deadline) =
             (self.ownership.epoch(), self.started_at.checked_add(self.ownership.send_until()));
+        let mut report = Report { job, epoch, attempt: None, to: self.finished.clone() };
         tokio::spawn(async move {
-            let _ = finished.send((
-                job,
-                epoch,
-                carry_out(&engine, &job, event, &loader, deadline).await,
-            ));
+            report.attempt = carry_out(&engine, &job, event, &loader, deadline).await;
+            drop(report);
         });
+    }
+}
+
+/// Tells the dispatcher that a job is over when it is dropped, so that even an attempt that panics
+/// frees its place.
+struct Report {
+    job: Job,
+    epoch: Option<Epoch>,
+    attempt: Option<Attempt>,
+    to: mpsc::UnboundedSender<Finished>,
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        let _ = self.to.send((self.job, self.epoch, self.attempt.take()));
     }
 }
 
@@ -194,7 +217,7 @@ async fn carry_out(
     // The catalog may be ahead of the scheduler, and loading may have taken a while.
     let webhook = engine.store.catalog().webhook(job.webhook)?.clone();
     let is_late = job.has_expired(crate::now()) || deadline.is_some_and(|at| Instant::now() >= at);
-    if is_late || !webhook.is_enabled() {
+    if is_late || !webhook.is_enabled() || webhook.is_unreadable {
         return None;
     }
     let attempt = engine.attempt(&webhook, event, job.body, job.trigger).await;

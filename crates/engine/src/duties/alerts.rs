@@ -6,9 +6,9 @@ use serde_json::value::to_raw_value;
 use surehook_core::{
     alert::{Alert, AlertKind},
     event::{Data, EventObject, NewEvent},
+    fair_share::Owner,
     health::HealthState,
     id::SpaceId,
-    secret::hide_path_tokens,
     space::Space,
     time::Timestamp,
     webhook::Webhook,
@@ -16,6 +16,8 @@ use surehook_core::{
 use surehook_store::{Mail, Publication, Result, Transaction};
 
 use crate::{Config, Engine, now};
+
+const FILTER_FIX: &str = "Correct the webhook's filter.";
 
 pub async fn raise_due(engine: &Engine) -> Result<Duration> {
     let due: Vec<_> = {
@@ -56,20 +58,24 @@ async fn raise(
         HealthState::Down => it.progress.window_ends_at,
         _ => it.progress.given_up_at(&webhook.policy),
     });
-    let cause = trouble.last_failure.as_ref().map(|failure| failure.cause);
-    // Mail leaves the server, and is forwarded and kept.
-    let url = hide_path_tokens(&webhook.destination.place());
-    let detail = trouble.last_failure.map(|failure| hide_path_tokens(&failure.detail));
+    // No attempt is made when a filter fails, so the last one that failed says nothing about it.
+    let filter_error = trouble.filter_error.filter(|_| kind == AlertKind::DeliveriesFailed);
+    let failure = trouble.last_failure.filter(|_| filter_error.is_none());
+    let cause = failure.as_ref().map(|failure| failure.cause);
+    let (detail, fix) = match filter_error {
+        Some(why) => (Some(format!("The filter failed: {why}.")), Some(FILTER_FIX.into())),
+        None => (failure.map(|it| it.detail), cause.map(|it| it.fix(&config.egress_ips))),
+    };
     let alert = Alert {
         kind,
         space: space.id.clone(),
         webhook: webhook.id.clone(),
         webhook_name: webhook.name.clone(),
-        url,
+        url: webhook.destination.place(),
         since,
         error_label: cause.map(|cause| cause.label()),
         cause,
-        fix: cause.map(|cause| cause.fix(&config.egress_ips)),
+        fix,
         waiting: trouble.waiting,
         first_given_up_at: given_up.min().filter(|_| kind != AlertKind::Recovered),
         detail,
@@ -99,7 +105,7 @@ async fn raise(
         }
         announce(tx, &mail.alert, &config).map(|()| true)
     };
-    if engine.store.change(store).await? {
+    if engine.store.change(Owner::Server, store).await? {
         tracing::warn!(space = %space.id, webhook = %webhook.id, cause = cause.map(|it| it.as_str()), "{kind}");
         if has_readers && !can_mail {
             tracing::warn!(webhook = %webhook.id, "no alert e-mail was sent, as SUREHOOK_SMTP_URL is not set");
@@ -125,5 +131,5 @@ fn announce(tx: &mut Transaction, alert: &Alert, config: &Config) -> Result<()> 
         id: None,
         webhooks: None,
     };
-    tx.publish(system.seq, Publication::new(system.seq, event, &config.api_version, tx.now))
+    tx.publish(Publication::new(system.seq, event, &config.api_version, tx.now))
 }

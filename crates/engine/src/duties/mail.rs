@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use surehook_core::alert::Alert;
+use surehook_core::{alert::Alert, fair_share::Owner};
 use surehook_mail::{LONGEST_SEND, Mailer, SendError};
 use surehook_store::{Mail, Result, Transaction};
 use url::Url;
@@ -45,13 +45,15 @@ async fn send_next(engine: &Engine, mailer: &Mailer) -> Result<Round> {
         return Ok(Round::Idle);
     }
     let claim = |tx: &mut Transaction| tx.claim_mail(tx.now + LONGEST_SEND + 5 * SECOND);
-    let Some(mail) = engine.store.change(claim).await? else { return Ok(Round::Idle) };
+    let Some(mail) = engine.store.change(Owner::Server, claim).await? else {
+        return Ok(Round::Idle);
+    };
     let id = format!("surehook-{}-{}", mail.created_at.0, mail.seq);
     let result = mailer.send(&id, &mail.to, &mail.alert, &link(&mail.alert, &engine.config)).await;
     if let Err(error) = &result {
         tracing::warn!(%error, webhook = %mail.alert.webhook, "could not send an alert e-mail");
     }
-    engine.store.change(move |tx| settle(tx, &mail, result.err())).await
+    engine.store.change(Owner::Server, move |tx| settle(tx, &mail, result.err())).await
 }
 
 fn settle(tx: &mut Transaction, mail: &Mail, error: Option<SendError>) -> Result<Round> {

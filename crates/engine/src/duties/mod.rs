@@ -4,7 +4,7 @@ mod alerts;
 mod bulk;
 mod mail;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use surehook_core::id::SpaceSeq;
 use surehook_store::{Error, Result};
@@ -13,13 +13,15 @@ use crate::Engine;
 
 const SECOND: Duration = Duration::from_secs(1);
 
-pub async fn run(engine: &Engine) {
+pub async fn run(engine: &Arc<Engine>) {
     if engine.config.hold {
         return;
     }
     let duties = async {
         tokio::join!(
             repeat("sweep", || sweep(engine)),
+            repeat("write deliveries", || fan_out(engine)),
+            repeat("finish an upgrade", || as_leader(engine, backfill(engine))),
             repeat("close idle connections", || close_idle(engine)),
             repeat("roll up statistics", || as_leader(engine, roll_up(engine))),
             repeat("apply retention", || as_leader(engine, purge(engine))),
@@ -44,7 +46,7 @@ async fn repeat<F: Future<Output = Result<Duration>>>(what: &str, duty: impl Fn(
 fn report(what: &str, error: &Error) {
     match error {
         // The writer reports an outage once.
-        Error::Unavailable(_) => tracing::debug!(%error, "cannot {what}"),
+        Error::Unavailable(_) | Error::Exhausted(_) => tracing::debug!(%error, "cannot {what}"),
         _ => tracing::error!(%error, "cannot {what}"),
     }
 }
@@ -63,6 +65,15 @@ async fn as_leader(
 
 async fn sweep(engine: &Engine) -> Result<Duration> {
     engine.store.sweep().await.map(|()| SECOND / 2)
+}
+
+async fn fan_out(engine: &Engine) -> Result<Duration> {
+    Ok(if engine.store.resume_fan_outs().await? { Duration::ZERO } else { SECOND })
+}
+
+/// Only a start adds any, so once they are done there is nothing to look for.
+async fn backfill(engine: &Engine) -> Result<Duration> {
+    engine.store.run_backfills().await.map(|()| Duration::MAX)
 }
 
 async fn close_idle(engine: &Engine) -> Result<Duration> {

@@ -50,7 +50,7 @@ pub struct AttemptView {
     pub number: u32,
     pub trigger: Trigger,
     pub sent_at: Timestamp,
-    /// With its password and query values masked.
+    /// With its password, its query values and any secret in its path masked.
     pub url: String,
     pub status: AttemptStatus,
     pub status_code: Option<u16>,
@@ -132,7 +132,11 @@ impl Engine {
 
     pub async fn logged_attempt(&self, caller: &Caller, id: AttemptId) -> Result<AttemptView> {
         caller.require(Permission::Read)?;
-        let found = self.store.attempt(id).await?.filter(|(it, _)| caller.sees(it.attempt.space));
+        let found = self
+            .store
+            .attempt(caller.owner(), id)
+            .await?
+            .filter(|(it, _)| caller.sees(it.attempt.space));
         let (record, payload) = found.ok_or_else(|| Error::unknown_or_purged("attempt", id))?;
         let diagnosis = record.attempt.failure.as_deref();
         Ok(AttemptView {

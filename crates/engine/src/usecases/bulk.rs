@@ -19,7 +19,7 @@ use surehook_core::{
 use surehook_store::Transaction;
 use utoipa::ToSchema;
 
-use super::{InSpace, require_enabled};
+use super::{InSpace, require_enabled, require_readable};
 use crate::{Caller, Engine, Error, Result, now};
 
 /// The filters of the delivery list.
@@ -36,6 +36,8 @@ pub struct NewReplay {
     pub error_label: Option<ErrorLabel>,
     pub from: Option<Timestamp>,
     pub to: Option<Timestamp>,
+    /// Also send the deliveries that someone has cancelled.
+    pub include_cancelled: bool,
     /// Only count.
     pub dry_run: bool,
 }
@@ -57,10 +59,12 @@ pub struct BulkView {
     pub kind: BulkKind,
     pub space: SpaceId,
     pub filter: DeliveryQuery,
+    pub include_cancelled: bool,
     pub state: Option<BulkState>,
     /// How many matched when it was asked for.
     pub count: u64,
-    /// How many have been reopened. It ends below `count` if some succeed before their turn.
+    /// How many have been reopened. It ends below `count` if some succeed before their turn, or if
+    /// the webhook's filter does not want them.
     pub reopened: u64,
     /// In the reply to a recover without `since`: what earlier incidents cost, and it leaves out.
     pub older: Option<u64>,
@@ -80,11 +84,12 @@ fn new_job(
         id: BulkId::generate(now()),
         kind,
         selection,
+        include_cancelled: false,
         last_delivery: 0,
         last_event: 0,
         parts: webhooks
             .iter()
-            .map(|it| Part { webhook: it.seq.0, stage: Stage::Deliveries(0) })
+            .map(|it| Part { webhook: it.seq, stage: Stage::Deliveries(0) })
             .collect(),
         state: BulkState::Running,
         count: 0,
@@ -98,23 +103,30 @@ impl Engine {
     /// Deliveries to webhooks that are disabled or deleted are left out.
     pub async fn replay_in_bulk(&self, caller: &Caller, new: NewReplay) -> Result<BulkView> {
         caller.require(Permission::Manage)?;
-        let NewReplay { space, webhook, event, object_id, state, error_label, from, to, dry_run } =
-            new;
+        let NewReplay { space, webhook, event, object_id, state, error_label, from, to, .. } = new;
         let caller = self.confine(caller.clone(), space.as_ref())?;
         let state = state.or(Some(DeliveryState::Failed));
-        let selection =
+        let mut selection =
             DeliveryQuery { space, webhook, event, object_id, state, error_label, from, to };
         let job = {
             let catalog = self.store.catalog();
             let space = required(caller.scope(&catalog, None)?, "space")?;
             let chosen = selection.webhook.as_ref().map(|id| caller.webhook(&catalog, id));
             let webhooks: Vec<_> = match chosen.transpose()? {
-                Some(webhook) => require_enabled(webhook).map(|()| vec![webhook])?,
+                Some(webhook) => {
+                    selection.webhook = Some(webhook.id.clone());
+                    require_enabled(webhook).map(|()| vec![webhook])?
+                }
                 None => catalog.webhooks(Some(space)).filter(|it| it.is_enabled()).collect(),
             };
             new_job(BulkKind::Replay, space, selection, &webhooks)
         };
-        self.start_job(&caller, job, dry_run).await
+        let job =
+            self.store.survey(Bulk { include_cancelled: new.include_cancelled, ..job }).await?;
+        match new.dry_run {
+            true => Ok(self.dry_run_view(job)),
+            false => self.start_job(&caller, job, |_, _, _| Ok(())).await,
+        }
     }
 
     /// Reactivates the webhook, and sends all that it should have had and never accepted.
@@ -125,21 +137,33 @@ impl Engine {
         Recovery { since, dry_run }: Recovery,
     ) -> Result<BulkView> {
         let webhook = caller.managed_webhook(&self.store.catalog(), &id)?.clone();
-        // First, so that no event falls between what the job covers and what is sent live.
+        require_readable(&webhook)?;
         if !dry_run {
-            let activate = |tx: &mut Transaction, old: &Webhook| {
-                Ok(tx.save_webhook(&old.clone().with_status(WebhookStatus::Active, tx.now))?)
-            };
-            self.change_webhook(caller, id.clone(), AuditAction::WebhookRecovered, activate)
-                .await?;
+            self.store.finish_closing(&webhook).await?;
         }
         let job = |from, to| {
             let selection =
-                DeliveryQuery { webhook: Some(id.clone()), from, to, ..Default::default() };
+                DeliveryQuery { webhook: Some(webhook.id.clone()), from, to, ..Default::default() };
             new_job(BulkKind::Recover, webhook.space, selection, &[&webhook])
         };
         let incident = webhook.health.incident_start();
-        let started = self.start_job(caller, job(since.or(incident), None), dry_run).await?;
+        let whole = job(since.or(incident), None);
+        let (parts, counted) = (whole.parts.clone(), self.store.survey(whole).await?);
+        // In the job's own commit, so that no event falls between what it covers and what is sent
+        // live, and none overtakes it.
+        let activate = move |tx: &mut Transaction, caller: &Caller, job: &mut Bulk| {
+            let old = caller.managed_webhook(tx.catalog, &id)?;
+            caller.did(tx, AuditAction::WebhookRecovered, Some(old.space), &old.id)?;
+            if !old.is_enabled() {
+                job.parts = parts;
+                tx.extend_to_now(job);
+            }
+            Ok(tx.save_webhook(&Webhook::clone(old).with_status(WebhookStatus::Active, tx.now))?)
+        };
+        let started = match dry_run {
+            true => self.dry_run_view(counted),
+            false => self.start_job(caller, counted, activate).await?,
+        };
         let older = match incident.filter(|_| since.is_none()) {
             // It is only advice, and must not fail a job that has started.
             Some(start) => self.store.survey(job(None, Some(Timestamp(start.0 - 1)))).await.ok(),
@@ -148,20 +172,26 @@ impl Engine {
         Ok(BulkView { older: older.map(|it| it.count), ..started })
     }
 
-    async fn start_job(&self, caller: &Caller, job: Bulk, dry_run: bool) -> Result<BulkView> {
-        let mut job = self.store.survey(job).await?;
-        if dry_run {
-            return Ok(BulkView { id: None, state: None, ..self.bulk_view(job) });
-        }
-        if job.parts.is_empty() {
-            job.end(BulkState::Done, now());
-        }
-        let caller = caller.clone();
-        let save = move |tx: &mut Transaction| {
-            tx.save_bulk_job(&mut job)?;
+    fn dry_run_view(&self, job: Bulk) -> BulkView {
+        BulkView { id: None, state: None, ..self.bulk_view(job) }
+    }
+
+    /// `prepare` runs in the same commit.
+    async fn start_job(
+        &self,
+        caller: &Caller,
+        mut job: Bulk,
+        prepare: impl FnOnce(&mut Transaction, &Caller, &mut Bulk) -> Result<()> + Send + 'static,
+    ) -> Result<BulkView> {
+        let save = move |tx: &mut Transaction, caller: &Caller| {
+            prepare(tx, caller, &mut job)?;
+            if job.parts.is_empty() {
+                job.end(BulkState::Done, tx.now);
+            }
+            tx.add_bulk_job(&mut job)?;
             caller.did(tx, AuditAction::ReplayStarted, Some(job.space), job.id).map(|()| job)
         };
-        let job = self.store.change(save).await?;
+        let job = self.change(caller, save).await?;
         self.new_bulk_job.notify_one();
         Ok(self.bulk_view(job))
     }
@@ -178,20 +208,19 @@ impl Engine {
 
     pub async fn bulk_job(&self, caller: &Caller, id: BulkId) -> Result<BulkView> {
         caller.require(Permission::Read)?;
-        Ok(self.bulk_view(visible(caller, id, self.store.bulk_job(id).await?)?))
+        Ok(self.bulk_view(visible(caller, id, self.store.bulk_job(caller.owner(), id).await?)?))
     }
 
     /// What has been reopened stays open.
     pub async fn cancel_bulk_job(&self, caller: &Caller, id: BulkId) -> Result<BulkView> {
-        let caller = caller.clone();
-        let cancel = move |tx: &mut Transaction| {
-            let mut job = visible(&caller, id, tx.bulk_job(id)?)?;
+        let cancel = move |tx: &mut Transaction, caller: &Caller| {
+            let mut job = visible(caller, id, tx.bulk_job(id)?)?;
             caller.require(Permission::Manage)?;
             job.end(BulkState::Cancelled, tx.now);
-            tx.save_bulk_job(&mut job)?;
+            tx.save_bulk_job(&job)?;
             caller.did(tx, AuditAction::ReplayCancelled, Some(job.space), id).map(|()| job)
         };
-        Ok(self.bulk_view(self.store.change(cancel).await?))
+        Ok(self.bulk_view(self.change(caller, cancel).await?))
     }
 
     fn bulk_view(&self, job: Bulk) -> BulkView {
@@ -204,6 +233,7 @@ impl Engine {
             kind,
             space,
             filter,
+            include_cancelled: job.include_cancelled,
             state: Some(state),
             count,
             reopened,

@@ -37,7 +37,7 @@ pub struct DeliveryView {
     pub status_code: Option<u16>,
     /// Why an open delivery is not being sent.
     pub waiting_for: Option<WaitingFor>,
-    /// Why the webhook's filter failed on this event, which is therefore delivered.
+    /// Why the webhook's filter failed on this event, which was therefore not sent.
     pub filter_error: Option<Line>,
     pub next_attempt_at: Option<Timestamp>,
     pub retry_window_ends_at: Timestamp,
@@ -93,7 +93,11 @@ impl Engine {
 
     async fn find_delivery(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryRecord> {
         caller.require(Permission::Read)?;
-        let found = self.store.delivery(id).await?.filter(|it| caller.sees(it.delivery.space));
+        let found = self
+            .store
+            .delivery(caller.owner(), id)
+            .await?
+            .filter(|it| caller.sees(it.delivery.space));
         found.ok_or_else(|| Error::unknown_or_purged("delivery", id))
     }
 
@@ -105,7 +109,7 @@ impl Engine {
     /// Ends an open delivery. An attempt that is already in flight may still succeed.
     pub async fn cancel(&self, caller: &Caller, id: DeliveryId) -> Result<DeliveryView> {
         let cancel = |tx: &mut Transaction, delivery: &Delivery| match delivery.progress.state {
-            DeliveryState::Success => {
+            DeliveryState::Success if !delivery.progress.is_open() => {
                 Err(Error::Conflict("the delivery has already succeeded".into()))
             }
             _ => Ok(tx.cancel(delivery)?),
@@ -141,14 +145,13 @@ impl Engine {
     ) -> Result<DeliveryView> {
         let seq = self.find_delivery(caller, id).await?.delivery.seq;
         caller.require(Permission::Manage)?;
-        let actor = caller.clone();
-        let checked = move |tx: &mut Transaction| {
+        let checked = move |tx: &mut Transaction, caller: &Caller| {
             let delivery =
                 tx.delivery(seq)?.ok_or_else(|| Error::unknown_or_purged("delivery", id))?;
-            actor.did(tx, action, Some(delivery.space), id)?;
+            caller.did(tx, action, Some(delivery.space), id)?;
             change(tx, &delivery)
         };
-        self.store.change(checked).await?;
+        self.change(caller, checked).await?;
         self.delivery(caller, id).await
     }
 }
@@ -168,6 +171,10 @@ pub(super) fn require_enabled(webhook: &Webhook) -> Result<()> {
             "the webhook {} is disabled; make it active first",
             webhook.id
         ))),
-        _ => Ok(()),
+        _ => require_readable(webhook),
     }
+}
+
+pub(super) fn require_readable(webhook: &Webhook) -> Result<()> {
+    if webhook.is_unreadable { Err(Error::Conflict(Webhook::UNREADABLE.into())) } else { Ok(()) }
 }

@@ -37,8 +37,8 @@ impl Engine {
         fields: EventTypeFields,
     ) -> Result<EventType> {
         caller.require(Permission::Administer)?;
-        let (caller, name) = (caller.clone(), required(fields.name.clone(), "name")?);
-        let create = move |tx: &mut Transaction| {
+        let name = required(fields.name.clone(), "name")?;
+        let create = move |tx: &mut Transaction, caller: &Caller| {
             if tx.catalog.event_type(&name).is_some() {
                 return Err(Error::Conflict(format!("name: the event type {name} exists already")));
             }
@@ -51,7 +51,7 @@ impl Engine {
             tx.save_event_type(new.seq, Some(&new))?;
             caller.did(tx, AuditAction::EventTypeCreated, None, &new.name).map(|()| new)
         };
-        self.store.change(create).await
+        self.change(caller, create).await
     }
 
     pub async fn update_event_type(
@@ -61,23 +61,21 @@ impl Engine {
         fields: EventTypeFields,
     ) -> Result<EventType> {
         caller.require(Permission::Administer)?;
-        let caller = caller.clone();
-        let update = move |tx: &mut Transaction| {
+        let update = move |tx: &mut Transaction, caller: &Caller| {
             let new = EventType::clone(find(tx.catalog, &name)?).with(fields)?;
             tx.save_event_type(new.seq, Some(&new))?;
             caller.did(tx, AuditAction::EventTypeUpdated, None, &new.name).map(|()| new)
         };
-        self.store.change(update).await
+        self.change(caller, update).await
     }
 
     pub async fn delete_event_type(&self, caller: &Caller, name: EventName) -> Result<()> {
         caller.require(Permission::Administer)?;
-        let caller = caller.clone();
-        let delete = move |tx: &mut Transaction| {
+        let delete = move |tx: &mut Transaction, caller: &Caller| {
             let old = find(tx.catalog, &name)?;
             tx.save_event_type(old.seq, None)?;
             caller.did(tx, AuditAction::EventTypeDeleted, None, &old.name)
         };
-        self.store.change(delete).await
+        self.change(caller, delete).await
     }
 }

@@ -86,7 +86,7 @@ impl Engine {
     /// The event, and what became of it at each webhook of its space.
     pub async fn event(&self, caller: &Caller, id: EventId) -> Result<EventDetail> {
         let record = self.find_event(caller, id).await?;
-        let (deliveries, skips) = self.store.outcomes(record.seq).await?;
+        let (deliveries, skips) = self.store.outcomes(caller.owner(), record.seq).await?;
         let served: Vec<_> = deliveries.iter().map(|it| it.delivery.webhook).collect();
         let delivered = self.delivery_views(deliveries).await.into_iter().rev().map(|it| Outcome {
             webhook: it.webhook.clone(),
@@ -124,7 +124,7 @@ impl Engine {
         let EventRecord { seq, space, event, is_erased, .. } = self.find_event(caller, id).await?;
         caller.require(Permission::Manage)?;
         let (caller, id) = (self.confine(caller.clone(), Some(&space))?, event.id.clone());
-        let resend = move |tx: &mut Transaction| {
+        let resend = move |tx: &mut Transaction, caller: &Caller| {
             caller.did(tx, AuditAction::EventResent, caller.scope(tx.catalog, None)?, id)?;
             let mut deliveries = tx.deliveries_of(seq)?;
             if is_erased || deliveries.iter().any(|it| it.is_erased()) {
@@ -135,7 +135,7 @@ impl Engine {
                 require_enabled(webhook)?;
                 deliveries.retain(|it| it.webhook == webhook.seq);
                 if deliveries.is_empty() {
-                    return Ok(tx.deliver_late(webhook, vec![seq.0])?);
+                    return Ok(tx.deliver_late(webhook, seq)?);
                 }
             }
             deliveries
@@ -148,24 +148,22 @@ impl Engine {
             deliveries.iter().try_for_each(|it| tx.request_replay(it))?;
             Ok(deliveries.len())
         };
-        let deliveries = self.store.change(resend).await? as u32;
+        let deliveries = self.change(&caller, resend).await? as u32;
         Ok(Published { id: event.id, deliveries, is_repeat: false })
     }
 
     /// Wipes the data and receivers' responses, cancels open deliveries, and keeps the rest.
     pub async fn erase(&self, caller: &Caller, id: EventId) -> Result<()> {
-        let (record, caller) = (self.find_event(caller, id).await?, caller.clone());
+        let record = self.find_event(caller, id).await?;
         caller.require(Permission::Manage)?;
-        let erase = move |tx: &mut Transaction| {
-            tx.erase(record.seq)?;
-            caller.did(
-                tx,
-                AuditAction::EventErased,
-                caller.scope(tx.catalog, Some(&record.space))?,
-                record.event.id,
-            )
+        let caller = self.confine(caller.clone(), Some(&record.space))?;
+        let erase = move |tx: &mut Transaction, caller: &Caller| {
+            let space = caller.scope(tx.catalog, None)?;
+            caller.did(tx, AuditAction::EventErased, space, record.event.id)?;
+            Ok(tx.erase(record.seq)?)
         };
-        self.store.change(erase).await
+        self.change(&caller, erase).await?.finish().await;
+        Ok(())
     }
 
     async fn find_event(&self, caller: &Caller, id: EventId) -> Result<EventRecord> {

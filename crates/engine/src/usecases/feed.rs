@@ -17,7 +17,7 @@ use utoipa::IntoParams;
 use super::EventView;
 use crate::{Caller, Engine, Error, Result};
 
-/// Other spaces' events wake a waiting reader too. This keeps it from reading after each of them.
+/// Events from before `from` wake a reader too. This keeps it from reading after each of them.
 const REST: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -44,12 +44,14 @@ impl Engine {
         let space = caller.destination(&self.store.catalog(), query.space.as_ref())?;
         let filter = Filter { space: Some(space), from: query.from, ..Filter::default() };
         let (deadline, mut rest) = (Instant::now() + wait, Duration::ZERO);
+        let mut signal = self.store.subscribe(space);
         loop {
+            signal.mark_unchanged();
             let feed = self.store.feed(filter.clone(), paging).await?.ok_or_else(gap)?;
             let next_cursor = feed.next_cursor;
             let news = async {
                 sleep(std::mem::replace(&mut rest, REST)).await;
-                self.store.event_after(next_cursor).await;
+                let _ = signal.changed().await;
             };
             let waited = self.stop.run_until_cancelled(timeout_at(deadline, news));
             if !feed.items.is_empty()

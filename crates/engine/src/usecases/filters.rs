@@ -12,7 +12,7 @@ use surehook_core::{
 };
 use utoipa::ToSchema;
 
-use crate::{Caller, Engine, Error, Result};
+use crate::{Caller, Engine, Result};
 
 const LOOKED_AT: usize = 200;
 const SHOWN: usize = 25;
@@ -39,7 +39,7 @@ pub struct FilterResult {
     pub object_id: Option<Line>,
     pub created_at: Timestamp,
     pub delivered: bool,
-    /// Why the filter failed on it, in which case it would be delivered.
+    /// Why the filter failed on it, in which case its delivery would be failed and not sent.
     pub filter_error: Option<Line>,
 }
 
@@ -47,13 +47,16 @@ impl Engine {
     pub async fn try_filter(&self, caller: &Caller, trial: FilterTrial) -> Result<FilterResults> {
         let FilterTrial { filter, space, events } = trial;
         let scope = self.readable(caller, space.as_ref())?;
+        let owner = scope.space.into();
+        // Takes its turn before it reads, so that trials which wait hold no events.
+        let _turn = self.filter_trials.take(owner, 1).await;
         let recent = self.store.events(scope, Paging::first(LOOKED_AT)).await?.items;
         let run = move || {
             filter.check()?;
             let result = |event: Event| {
                 let verdict = filter::judge(std::slice::from_ref(&filter), &event).remove(0);
                 let Event { id, name, object, created_at, .. } = event;
-                let (object_id, delivered) = (object.map(|it| it.id), verdict != Ok(false));
+                let (object_id, delivered) = (object.map(|it| it.id), verdict == Ok(true));
                 FilterResult {
                     event: id,
                     name,
@@ -68,8 +71,6 @@ impl Engine {
                 recent.into_iter().filter(|it| !it.is_erased && names.matches(&it.event.name));
             Ok(FilterResults { items: chosen.take(SHOWN).map(|it| result(it.event)).collect() })
         };
-        tokio::task::spawn_blocking(run)
-            .await
-            .map_err(|error| Error::Unavailable(error.to_string()))?
+        self.store.compute(owner, run).await?
     }
 }

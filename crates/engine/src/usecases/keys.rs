@@ -79,8 +79,8 @@ impl Engine {
             "space",
             "is required for the role manage",
         )?;
-        let (caller, secret) = (caller.clone(), generate_api_key());
-        let create = move |tx: &mut Transaction| {
+        let secret = generate_api_key();
+        let create = move |tx: &mut Transaction, caller: &Caller| {
             let key = ApiKey {
                 seq: KeySeq(tx.next_seq()),
                 id: KeyId::generate(tx.now),
@@ -94,7 +94,7 @@ impl Engine {
             caller.did(tx, AuditAction::KeyCreated, key.space, key.id)?;
             Ok(KeyView { key: Some(secret), ..KeyView::of(&key, tx.catalog) })
         };
-        self.store.change(create).await
+        self.change(caller, create).await
     }
 
     pub fn keys(&self, caller: &Caller, query: InSpace, paging: Paging) -> Result<Page<KeyView>> {
@@ -113,8 +113,7 @@ impl Engine {
 
     pub async fn revoke_key(&self, caller: &Caller, id: KeyId) -> Result<()> {
         caller.require(Permission::Administer)?;
-        let caller = caller.clone();
-        let revoke = move |tx: &mut Transaction| {
+        let revoke = move |tx: &mut Transaction, caller: &Caller| {
             let key = find(tx.catalog, id)?;
             if !tx.catalog.keys().any(|other| other.role == Role::Admin && other.id != id) {
                 return Err(Error::Conflict(
@@ -124,6 +123,6 @@ impl Engine {
             tx.revoke_key(key.seq)?;
             caller.did(tx, AuditAction::KeyRevoked, key.space, id)
         };
-        self.store.change(revoke).await
+        self.change(caller, revoke).await
     }
 }

@@ -45,8 +45,13 @@ impl Engine {
         };
         let chosen =
             (space.is_some() || only.is_some()).then(|| webhooks.iter().map(|it| it.seq).collect());
-        let queues: HashMap<WebhookSeq, Queue> =
-            self.store.queues(chosen).await?.into_iter().map(|it| (it.webhook, it)).collect();
+        let queues: HashMap<WebhookSeq, Queue> = self
+            .store
+            .queues(space.into(), chosen)
+            .await?
+            .into_iter()
+            .map(|it| (it.webhook, it))
+            .collect();
         let active = webhooks.iter().filter(|it| it.status == WebhookStatus::Active);
         let first_due = active.filter_map(|it| Some(queues.get(&it.seq)?.first_due_at)).min();
         let waiting = |seq| queues.get(&seq).map_or(0, |queue| queue.length);
@@ -56,7 +61,8 @@ impl Engine {
         candidates.truncate(CANDIDATES);
         let (Hour(present), mut standings) = (Hour::of(now()), Vec::new());
         let scopes = candidates.iter().map(|it| Scope::Webhook(it.seq)).collect();
-        let summaries = self.store.summaries(scopes, (present - 24..=present).collect()).await?;
+        let summaries =
+            self.store.summaries(space.into(), scopes, (present - 24..=present).collect()).await?;
         for (webhook, hours) in candidates.iter().zip(summaries) {
             let last_day = Figures::from(&hours.values().sum::<Summary>());
             if let Ok(view) = self.masked_webhook(caller, &webhook.id) {

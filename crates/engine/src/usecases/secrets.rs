@@ -12,6 +12,7 @@ use surehook_core::{
 use surehook_store::Transaction;
 use utoipa::ToSchema;
 
+use super::require_readable;
 use crate::{Caller, Engine, Result};
 
 /// What a receiver verifies with: a `secret` or a `public_key`.
@@ -48,8 +49,9 @@ impl WebhookSecret {
 
 impl Engine {
     pub async fn webhook_secret(&self, caller: &Caller, id: WebhookId) -> Result<WebhookSecret> {
-        let read =
-            |tx: &mut Transaction, webhook: &Webhook| Ok(WebhookSecret::of(&webhook.keys, tx.now));
+        let read = |tx: &mut Transaction, webhook: &Webhook| {
+            require_readable(webhook).map(|()| WebhookSecret::of(&webhook.keys, tx.now))
+        };
         self.change_webhook(caller, id, AuditAction::SecretRead, read).await
     }
 
@@ -60,6 +62,7 @@ impl Engine {
         rotation: Rotation,
     ) -> Result<WebhookSecret> {
         let rotate = |tx: &mut Transaction, old: &Webhook| {
+            require_readable(old)?;
             let keys = old.keys.rotated(old.policy.signature.scheme(), rotation, tx.now)?;
             let webhook = Webhook { keys, updated_at: tx.now, ..old.clone() };
             tx.save_webhook(&webhook)?;

@@ -53,9 +53,9 @@ impl Engine {
             "expires_in",
             "must be from 1ms to 7d",
         )?;
-        let (caller, token, expires_at) = (caller.clone(), random_token(""), now() + lifetime);
+        let (token, expires_at) = (random_token(""), now() + lifetime);
         let url = self.link_to(&token);
-        let create = move |tx: &mut Transaction| {
+        let create = move |tx: &mut Transaction, caller: &Caller| {
             let space = Some(caller.space(tx.catalog, &id)?.seq);
             caller.require(Permission::Manage)?;
             // Only the platform can vouch for a name.
@@ -67,13 +67,13 @@ impl Engine {
             tx.add_session(&KeyHash::of(token.expose()), &link)?;
             caller.did(tx, AuditAction::PortalLinkCreated, space, id)
         };
-        self.store.change(create).await.map(|()| PortalLink { url, expires_at })
+        self.change(caller, create).await.map(|()| PortalLink { url, expires_at })
     }
 
     /// A link that signs in with all of the caller's rights, for a throwaway server.
     pub async fn create_own_link(&self, caller: &Caller) -> Result<Secret> {
         let link = Session { is_link: true, ..caller.session_until(now() + LONGEST_LINK_TIME) };
-        Ok(self.link_to(&self.store.change(move |tx| begin(tx, &link)).await?))
+        Ok(self.link_to(&self.change(caller, move |tx, _| begin(tx, &link)).await?))
     }
 
     fn link_to(&self, token: &Secret) -> Secret {
@@ -82,34 +82,36 @@ impl Engine {
 
     /// Ends every link to the space, and every sign-in that is confined to it.
     pub async fn revoke_portal_links(&self, caller: &Caller, id: SpaceId) -> Result<()> {
-        let caller = caller.clone();
-        let revoke = move |tx: &mut Transaction| {
+        let revoke = move |tx: &mut Transaction, caller: &Caller| {
             let space = caller.space(tx.catalog, &id)?.seq;
             caller.require(Permission::Manage)?;
             tx.end_sessions_in(space)?;
             caller.did(tx, AuditAction::PortalLinksRevoked, Some(space), id)
         };
-        self.store.change(revoke).await
+        self.change(caller, revoke).await
     }
 
     /// Returns the token for the cookie, as does signing in with a link.
     pub async fn sign_in_with_key(&self, key: &str) -> Result<Secret> {
         let caller = self.authenticate(key).await?;
         caller.require(Permission::Read)?;
-        self.store
-            .change(move |tx| begin(tx, &caller.session_until(tx.now + KEY_SESSION_TIME)))
-            .await
+        self.change(&caller, |tx, caller| {
+            begin(tx, &caller.session_until(tx.now + KEY_SESSION_TIME))
+        })
+        .await
     }
 
     pub async fn sign_in_with_link(&self, token: &str) -> Result<Secret> {
         let token = KeyHash::of(token);
+        // Anyone can try a token, and a wrong one must cost the writer nothing.
+        let owner = self.store.session(token).await?.ok_or(Error::Unauthenticated)?.space.into();
         let exchange = move |tx: &mut Transaction| {
             let link = tx
                 .session(&token)?
                 .filter(|it| it.is_link && tx.catalog.key_by_hash(&it.key).is_some());
             begin(tx, &Session { is_link: false, ..link.ok_or(Error::Unauthenticated)? })
         };
-        self.store.change(exchange).await
+        self.store.change(owner, exchange).await
     }
 
     /// Who is signed in with this token, and the one space that they see, if it is one.
@@ -126,9 +128,9 @@ impl Engine {
         Ok((Caller::of_session(session, &catalog).ok_or(Error::Unauthenticated)?, space))
     }
 
-    pub async fn sign_out(&self, token: &str) -> Result<()> {
+    pub async fn sign_out(&self, caller: &Caller, token: &str) -> Result<()> {
         let token = KeyHash::of(token);
-        Ok(self.store.change(move |tx| tx.end_session(&token)).await?)
+        self.change(caller, move |tx, _| Ok(tx.end_session(&token)?)).await
     }
 }
 

@@ -31,8 +31,8 @@ impl Engine {
 
     pub async fn create_space(&self, caller: &Caller, fields: SpaceFields) -> Result<SpaceView> {
         caller.require(Permission::Administer)?;
-        let (caller, id) = (caller.clone(), required(fields.id.clone(), "id")?);
-        let create = move |tx: &mut Transaction| {
+        let id = required(fields.id.clone(), "id")?;
+        let create = move |tx: &mut Transaction, caller: &Caller| {
             if tx.catalog.space_by_id(&id).is_some() {
                 return Err(Error::Conflict(format!("id: the space {id} exists already")));
             }
@@ -42,7 +42,7 @@ impl Engine {
             tx.save_space(&space)?;
             Ok(space)
         };
-        Ok(self.space_view(&self.store.change(create).await?))
+        Ok(self.space_view(&self.change(caller, create).await?))
     }
 
     pub fn spaces(&self, caller: &Caller, paging: Paging) -> Result<Page<SpaceView>> {
@@ -64,8 +64,7 @@ impl Engine {
         fields: SpaceFields,
     ) -> Result<SpaceView> {
         require(fields.id.as_ref().is_none_or(|given| *given == id), "id", "cannot be changed")?;
-        let caller = caller.clone();
-        let update = move |tx: &mut Transaction| {
+        let update = move |tx: &mut Transaction, caller: &Caller| {
             let old = &**caller.space(tx.catalog, &id)?;
             caller.require(Permission::Administer)?;
             let (space, entry) =
@@ -78,13 +77,12 @@ impl Engine {
             tx.save_space(&space)?;
             Result::Ok(space)
         };
-        Ok(self.space_view(&self.store.change(update).await?))
+        Ok(self.space_view(&self.change(caller, update).await?))
     }
 
     /// Nothing of it can be read or sent from now on. Its rows are removed in the background.
     pub async fn delete_space(&self, caller: &Caller, id: SpaceId) -> Result<()> {
-        let caller = caller.clone();
-        let delete = move |tx: &mut Transaction| {
+        let delete = move |tx: &mut Transaction, caller: &Caller| {
             let space = caller.space(tx.catalog, &id)?.seq;
             caller.require(Permission::Administer)?;
             if SpaceId::built_in().contains(&id) {
@@ -95,6 +93,6 @@ impl Engine {
             tx.delete_space(space)?;
             caller.did(tx, AuditAction::SpaceDeleted, Some(space), id)
         };
-        self.store.change(delete).await
+        self.change(caller, delete).await
     }
 }

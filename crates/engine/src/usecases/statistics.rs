@@ -142,7 +142,11 @@ impl Engine {
         let Hour(present) = Hour::of(now);
         let hours = self
             .store
-            .summaries(vec![scope], (first..=last).chain(present - HOURS_BACK..=present).collect())
+            .summaries(
+                caller.owner(),
+                vec![scope],
+                (first..=last).chain(present - HOURS_BACK..=present).collect(),
+            )
             .await?
             .remove(0);
 

@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
 use serde::Deserialize;
 use surehook_core::{
     attempt::Trigger,
     event::{Data, Event, EventName},
-    id::{EventUuid, SpaceSeq, WebhookId},
+    fair_share::Resource,
+    id::{EventUuid, WebhookId},
 };
-use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use utoipa::ToSchema;
 
-use super::AttemptView;
+use super::{AttemptView, require_readable};
 use crate::{Caller, Engine, Error, Result, now};
 
 #[derive(Debug, Default, Deserialize, ToSchema)]
@@ -27,19 +25,18 @@ pub struct TestEvent {
 }
 
 /// Tests bypass the scheduler, so each space has a few turns of its own for them.
-#[derive(Default)]
 pub(crate) struct TestSends {
-    turns: Mutex<HashMap<SpaceSeq, Arc<Semaphore>>>,
+    turns: Resource,
     tasks: TaskTracker,
 }
 
-impl TestSends {
-    fn turns(&self, space: SpaceSeq) -> Arc<Semaphore> {
-        let mut turns = self.turns.lock();
-        turns.retain(|_, in_use| Arc::strong_count(in_use) > 1);
-        turns.entry(space).or_insert_with(|| Semaphore::new(4).into()).clone()
+impl Default for TestSends {
+    fn default() -> Self {
+        Self { turns: Resource::new("test sends", 64).at_most(4), tasks: TaskTracker::new() }
     }
+}
 
+impl TestSends {
     /// Waits until the tests in flight are logged.
     pub async fn finish(&self) {
         self.tasks.close();
@@ -55,6 +52,7 @@ impl Engine {
         test: TestEvent,
     ) -> Result<AttemptView> {
         let webhook = caller.managed_webhook(&self.store.catalog(), id)?.clone();
+        require_readable(&webhook)?;
         if self.config.hold {
             return Err(Error::Conflict("the server is on hold, and sends nothing".into()));
         }
@@ -74,8 +72,8 @@ impl Engine {
         self.check_size(&event.data).map_err(Error::TooLarge)?;
         let busy =
             || Error::Unavailable("the server cannot send a test right now; try again".into());
-        let turn =
-            self.test_sends.turns(webhook.space).acquire_owned().await.map_err(|_| busy())?;
+        let owner = webhook.space.into();
+        let turn = self.test_sends.turns.take(owner, 1).await;
 
         // In a task of its own, so that what was sent is logged even if the caller hangs up.
         let engine = self.clone();
@@ -87,7 +85,7 @@ impl Engine {
                 .map_err(|fault| Error::Unavailable(fault.to_string()))?;
             drop(turn);
             let id = attempt.id;
-            engine.store.change(move |tx| tx.record_test(&attempt, &payload)).await?;
+            engine.store.change(owner, move |tx| tx.record_test(&attempt, &payload)).await?;
             Result::Ok(id)
         });
         self.logged_attempt(caller, logged.await.map_err(|_| busy())??).await

@@ -31,9 +31,11 @@ use crate::{Caller, Engine, Error, Result};
 #[schema(as = Webhook)]
 pub struct WebhookView {
     pub id: WebhookId,
+    pub uid: Option<WebhookId>,
     pub space: SpaceId,
     pub name: Option<Line>,
-    /// In lists and for `read` keys, its password and query values are masked.
+    /// In lists and for `read` keys, its password, its query values and any secret in its path are
+    /// masked.
     pub url: Option<Target>,
     /// Set where `url` is not.
     pub telegram: Option<Telegram>,
@@ -69,9 +71,10 @@ impl WebhookView {
         let it = webhook.clone();
         Self {
             id: it.id,
+            uid: it.uid,
             space: catalog.space_id(it.space).unwrap_or_default(),
             name: it.name,
-            url: it.destination.url().cloned(),
+            url: it.destination.url().filter(|_| !it.is_unreadable).cloned(),
             telegram: it.destination.telegram().map(Telegram::masked),
             filter: it.filter,
             oauth2: it.oauth2.map(|it| it.masked()),
@@ -87,7 +90,7 @@ impl WebhookView {
             overrides: it.overrides,
             policy: it.policy,
             secret: None,
-            warnings: Vec::new(),
+            warnings: it.is_unreadable.then_some(Webhook::UNREADABLE).into_iter().collect(),
             public_key: it.keys.newest().key.public_key(),
             created_at: it.created_at,
             updated_at: it.updated_at,
@@ -102,6 +105,17 @@ impl WebhookView {
 fn secret_of(webhook: &Webhook) -> Option<Secret> {
     // Messages to a chat are not signed.
     webhook.destination.url().and(webhook.keys.newest().key.secret().cloned())
+}
+
+/// Within a space, each id and uid must lead to one webhook.
+fn require_free_names(webhook: &Webhook, catalog: &Catalog) -> Result<()> {
+    for (field, name) in [("id", Some(&webhook.id)), ("uid", webhook.uid.as_ref())] {
+        let mut others = catalog.webhooks(Some(webhook.space)).filter(|it| it.seq != webhook.seq);
+        if let Some(name) = name.filter(|name| others.any(|other| other.is_called(name))) {
+            return Err(Error::Conflict(format!("{field}: the webhook {name} exists already")));
+        }
+    }
+    Ok(())
 }
 
 /// Views never show these, so comparing views cannot find them.
@@ -121,17 +135,23 @@ fn changed_secrets(old: &Webhook, new: &Webhook) -> impl Iterator<Item = String>
 }
 
 impl Engine {
-    fn with_warnings(&self, view: WebhookView) -> WebhookView {
-        WebhookView { warnings: self.warnings(&view.alert_emails), ..view }
+    fn with_warnings(&self, mut view: WebhookView) -> WebhookView {
+        view.warnings.extend(self.warnings(&view.alert_emails));
+        view
     }
 
     /// What can be checked before the webhook is at hand, and so away from the writer.
-    fn check_fields(&self, fields: &WebhookFields) -> Result<()> {
+    async fn check_fields(&self, caller: &Caller, fields: &WebhookFields) -> Result<()> {
         let token_url = fields.oauth2.as_ref().and_then(|it| it.as_ref()?.token_url.as_ref());
         for (url, field) in [(fields.url.as_ref(), "url"), (token_url, "oauth2.token_url")] {
             url.iter().try_for_each(|url| self.sender.guard().check_target(url, field))?;
         }
-        Ok(fields.filter.iter().flatten().try_for_each(Filter::check)?)
+        match fields.filter.clone().flatten() {
+            Some(filter) => {
+                Ok(self.store.compute(caller.owner(), move || filter.check()).await??)
+            }
+            None => Ok(()),
+        }
     }
 
     pub async fn create_webhook(
@@ -140,9 +160,14 @@ impl Engine {
         fields: WebhookFields,
     ) -> Result<WebhookView> {
         caller.require(Permission::Manage)?;
-        self.check_fields(&fields)?;
-        let (caller, config) = (caller.clone(), self.config.clone());
-        let create = move |tx: &mut Transaction| {
+        // Ids are unique on the server, so choosing one could find or take another space's.
+        if fields.id.is_some() && !caller.is_platform() {
+            let detail = "id: only a key that covers all spaces may choose one; give a uid instead";
+            return Err(Error::Forbidden(detail.into()));
+        }
+        self.check_fields(caller, &fields).await?;
+        let config = self.config.clone();
+        let create = move |tx: &mut Transaction, caller: &Caller| {
             let space = caller.destination(tx.catalog, fields.space.as_ref())?;
             let webhook = Webhook::create(
                 WebhookSeq(tx.next_seq()),
@@ -157,6 +182,7 @@ impl Engine {
                     webhook.id
                 )));
             }
+            require_free_names(&webhook, tx.catalog)?;
             let limit = config.max_webhooks_per_space;
             if tx.catalog.webhooks(Some(space)).len() >= limit {
                 return Err(
@@ -168,7 +194,7 @@ impl Engine {
             caller.did(tx, AuditAction::WebhookCreated, Some(space), &webhook.id)?;
             Ok(WebhookView { secret: secret_of(&webhook), ..WebhookView::of(&webhook, tx.catalog) })
         };
-        Ok(self.with_warnings(self.store.change(create).await?))
+        Ok(self.with_warnings(self.change(caller, create).await?))
     }
 
     pub fn webhooks(
@@ -210,9 +236,13 @@ impl Engine {
         id: WebhookId,
         fields: WebhookFields,
     ) -> Result<WebhookView> {
-        self.check_fields(&fields)?;
-        let (caller, config) = (caller.clone(), self.config.clone());
-        let update = move |tx: &mut Transaction| {
+        let before = caller.managed_webhook(&self.store.catalog(), &id)?.clone();
+        self.check_fields(caller, &fields).await?;
+        if fields.status.is_some_and(|status| status != WebhookStatus::Disabled) {
+            self.store.finish_closing(&before).await?;
+        }
+        let config = self.config.clone();
+        let update = move |tx: &mut Transaction, caller: &Caller| {
             let old = &**caller.managed_webhook(tx.catalog, &id)?;
             let before = WebhookView::of(old, tx.catalog);
             require(
@@ -221,11 +251,15 @@ impl Engine {
                 "cannot be changed",
             )?;
             let webhook = old.clone().with(fields, &config.profiles, tx.now)?;
+            if webhook.has_same_settings(old) {
+                return Ok(before);
+            }
+            require_free_names(&webhook, tx.catalog)?;
             webhook.tls.as_deref().into_iter().try_for_each(surehook_sender::check_tls)?;
             tx.save_webhook(&webhook)?;
             let secret = secret_of(&webhook).filter(|new| Some(new) != secret_of(old).as_ref());
             let after = WebhookView { secret, ..WebhookView::of(&webhook, tx.catalog) };
-            let entry = caller.entry(AuditAction::WebhookUpdated, id, tx.now);
+            let entry = caller.entry(AuditAction::WebhookUpdated, &old.id, tx.now);
             tx.add_audit_entry(&AuditEntry {
                 changed: changed_fields(&before, &after)
                     .into_iter()
@@ -236,7 +270,7 @@ impl Engine {
             })?;
             Result::Ok(after)
         };
-        Ok(self.with_warnings(self.store.change(update).await?))
+        Ok(self.with_warnings(self.change(caller, update).await?))
     }
 
     pub async fn delete_webhook(&self, caller: &Caller, id: WebhookId) -> Result<()> {
@@ -252,12 +286,11 @@ impl Engine {
         action: AuditAction,
         change: impl FnOnce(&mut Transaction, &Webhook) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let caller = caller.clone();
-        let checked = move |tx: &mut Transaction| {
+        let checked = move |tx: &mut Transaction, caller: &Caller| {
             let webhook = caller.managed_webhook(tx.catalog, &id)?;
-            caller.did(tx, action, Some(webhook.space), id)?;
+            caller.did(tx, action, Some(webhook.space), &webhook.id)?;
             change(tx, webhook)
         };
-        self.store.change(checked).await
+        self.change(caller, checked).await
     }
 }

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
 use surehook_core::{
+    access::Permission,
     event::EventName,
     event_type::{EventType, EventTypeFields},
     query::{Page, Paging},
@@ -10,7 +11,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, ById, Listing, NoFilter},
+    extract::{Auth, Body, BodyRules, ById, Listing, NoFilter},
     problem::Result,
 };
 
@@ -22,7 +23,9 @@ pub fn routes() -> Routes {
     ))
 }
 
-impl BodyLimit for EventTypeFields {}
+impl BodyRules for EventTypeFields {
+    const NEEDS: Permission = Permission::Administer;
+}
 
 /// Add an event type to the catalogue
 ///

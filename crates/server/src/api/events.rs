@@ -5,6 +5,7 @@ use axum::{
 };
 use serde::{Deserialize, Serialize};
 use surehook_core::{
+    access::Permission,
     event::NewEvent,
     id::EventId,
     invalid::{Invalid, require},
@@ -19,7 +20,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, ById, Listing, Query, QuickAuth, merge},
+    extract::{Auth, Body, BodyRules, ById, Listing, Query, QuickAuth, merge},
     problem::{Problem, Result},
 };
 
@@ -39,15 +40,21 @@ pub fn event_limit(config: &Config) -> (usize, String) {
     (limit + (32 << 10), format!("{limit} bytes for an event"))
 }
 
-impl BodyLimit for Resend {}
+impl BodyRules for Resend {
+    const NEEDS: Permission = Permission::Manage;
+}
 
-impl BodyLimit for NewEvent {
+impl BodyRules for NewEvent {
+    const NEEDS: Permission = Permission::Publish;
+
     fn limit(config: &Config) -> (usize, String) {
         event_limit(config)
     }
 }
 
-impl BodyLimit for Batch {
+impl BodyRules for Batch {
+    const NEEDS: Permission = Permission::Publish;
+
     fn limit(_: &Config) -> (usize, String) {
         (16 << 20, "16 MiB for a batch".into())
     }
@@ -77,10 +84,12 @@ async fn publish(
     QuickAuth(caller): QuickAuth,
     Query(query): Query<InSpace>,
     IdempotencyKey(key): IdempotencyKey,
-    Body(mut event, _share): Body<NewEvent>,
+    Body(mut event, share): Body<NewEvent>,
 ) -> Result<(StatusCode, Json<Published>)> {
     merge(&mut event.space, &query.space, "space")?;
     merge(&mut event.idempotency_key, &key, "idempotency_key")?;
+    // The writer's queue charges the event's space from here on, whichever key has sent it.
+    drop(share);
     Ok((StatusCode::ACCEPTED, Json(engine.publish(&caller, event).await?)))
 }
 
@@ -109,7 +118,7 @@ async fn publish_batch(
     QuickAuth(caller): QuickAuth,
     Query(query): Query<InSpace>,
     IdempotencyKey(key): IdempotencyKey,
-    Body(Batch { mut events }, _share): Body<Batch>,
+    Body(Batch { mut events }, share): Body<Batch>,
 ) -> Result<(StatusCode, Json<PublishedBatch>)> {
     require(!events.is_empty(), "events", "must not be empty")?;
     require(events.len() <= 1000, "events", "is over the limit of 1000 events for a batch")?;
@@ -121,6 +130,7 @@ async fn publish_batch(
     for event in events.iter_mut().filter(|event| event.space.is_none()) {
         event.space.clone_from(&query.space);
     }
+    drop(share);
     let items = engine.publish_batch(&caller, events).await?;
     let repeats = items.iter().filter(|it| it.is_repeat).count();
     Ok((StatusCode::ACCEPTED, Json(PublishedBatch { items, repeats })))

@@ -1,5 +1,6 @@
 use axum::{Json, extract::State, http::StatusCode};
 use surehook_core::{
+    access::Permission,
     id::KeyId,
     query::{Page, Paging},
 };
@@ -8,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, ById, Listing, Query, merge},
+    extract::{Auth, Body, BodyRules, ById, Listing, Query, merge},
     problem::Result,
 };
 
@@ -16,7 +17,9 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(create_key, list_keys)).routes(routes!(get_key, revoke_key))
 }
 
-impl BodyLimit for NewKey {}
+impl BodyRules for NewKey {
+    const NEEDS: Permission = Permission::Administer;
+}
 
 /// Create an API key
 ///

@@ -76,7 +76,7 @@ fn add_what_all_share(document: &mut openapi::OpenApi) {
     document.components.get_or_insert_default().add_security_scheme("key", bearer);
     let problem = ResponseBuilder::new()
         .description(
-            "A problem document that names the cause. After a 503, send the request again.",
+            "A problem document that names the cause. After a 429 or 503, send the request again.",
         )
         .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();

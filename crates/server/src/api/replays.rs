@@ -1,5 +1,6 @@
 use axum::{Json, extract::State, http::StatusCode};
 use surehook_core::{
+    access::Permission,
     id::{BulkId, WebhookId},
     query::{Page, Paging},
 };
@@ -8,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, ById, Listing, Query, merge},
+    extract::{Auth, Body, BodyRules, ById, Listing, Query, merge},
     problem::Result,
 };
 
@@ -19,8 +20,13 @@ pub fn routes() -> Routes {
         .routes(routes!(recover_webhook))
 }
 
-impl BodyLimit for NewReplay {}
-impl BodyLimit for Recovery {}
+impl BodyRules for NewReplay {
+    const NEEDS: Permission = Permission::Manage;
+}
+
+impl BodyRules for Recovery {
+    const NEEDS: Permission = Permission::Manage;
+}
 
 fn counted_or_started(job: BulkView) -> (StatusCode, Json<BulkView>) {
     (if job.id.is_some() { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(job))
@@ -29,6 +35,7 @@ fn counted_or_started(job: BulkView) -> (StatusCode, Json<BulkView>) {
 /// Replay deliveries in bulk
 ///
 /// Reopens the deliveries that match now, with a fresh schedule and window, as a stored job.
+/// Cancelled ones are left out unless `include_cancelled` is true, and a success stays a success.
 #[utoipa::path(post, path = "/api/v1/replays", tag = "replays", params(InSpace),
     request_body = NewReplay,
     responses((status = ACCEPTED, body = BulkView), (status = OK, body = BulkView)))]

@@ -1,5 +1,6 @@
 use axum::{Json, extract::State, http::StatusCode};
 use surehook_core::{
+    access::Permission,
     id::SpaceId,
     query::{Page, Paging},
     space::SpaceFields,
@@ -9,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service};
 use crate::{
-    extract::{Auth, Body, BodyLimit, ById, Listing, NoFilter},
+    extract::{Auth, Body, BodyRules, ById, Listing, NoFilter},
     problem::Result,
 };
 
@@ -20,8 +21,13 @@ pub fn routes() -> Routes {
         .routes(routes!(create_portal_link, revoke_portal_links))
 }
 
-impl BodyLimit for SpaceFields {}
-impl BodyLimit for NewPortalLink {}
+impl BodyRules for SpaceFields {
+    const NEEDS: Permission = Permission::Administer;
+}
+
+impl BodyRules for NewPortalLink {
+    const NEEDS: Permission = Permission::Manage;
+}
 
 /// Create a space
 #[utoipa::path(post, path = "/api/v1/spaces", tag = "spaces", request_body = SpaceFields,

@@ -1,5 +1,6 @@
 use axum::{Json, extract::State, http::StatusCode};
 use surehook_core::{
+    access::Permission,
     id::WebhookId,
     query::{Page, Paging},
     signature::Rotation,
@@ -12,7 +13,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Service, events::event_limit};
 use crate::{
-    extract::{Auth, Body, BodyLimit, ById, Listing, Query, merge},
+    extract::{Auth, Body, BodyRules, ById, Listing, Query, merge},
     problem::Result,
 };
 
@@ -26,10 +27,21 @@ pub fn routes() -> Routes {
         .routes(routes!(try_filter))
 }
 
-impl BodyLimit for WebhookFields {}
-impl BodyLimit for Rotation {}
-impl BodyLimit for FilterTrial {}
-impl BodyLimit for TestEvent {
+impl BodyRules for WebhookFields {
+    const NEEDS: Permission = Permission::Manage;
+}
+
+impl BodyRules for Rotation {
+    const NEEDS: Permission = Permission::Manage;
+}
+
+impl BodyRules for FilterTrial {
+    const NEEDS: Permission = Permission::Read;
+}
+
+impl BodyRules for TestEvent {
+    const NEEDS: Permission = Permission::Manage;
+
     fn limit(config: &Config) -> (usize, String) {
         event_limit(config)
     }

@@ -10,13 +10,13 @@ use axum::{
 use cookie::Cookie;
 use serde::de::DeserializeOwned;
 use surehook_core::{access::Permission, id::SpaceId, secret::sha256};
-use surehook_engine::{Caller, Config, Engine, Error};
+use surehook_engine::{Caller, Engine, Error};
 use utoipa::IntoParams;
 
 use super::{Brand, layout};
 use crate::{
     App,
-    extract::{BodyLimit, parse_query, read_body},
+    extract::{admission, admit, parse_query, read_body},
     problem::Problem,
 };
 
@@ -183,12 +183,6 @@ pub fn is_from_elsewhere(headers: &HeaderMap) -> bool {
     headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none")
 }
 
-impl BodyLimit for Visit {
-    fn limit(_: &Config) -> (usize, String) {
-        (1 << 20, "1 MiB for a form".into())
-    }
-}
-
 impl FromRequest<App> for Visit {
     type Rejection = Response;
 
@@ -206,13 +200,16 @@ impl FromRequest<App> for Visit {
                 Err(Error::Unauthenticated) => return Err(site.redirect("./login")),
                 Err(error) => return Err(site.finish(Err(error.into()))),
             };
+        let caller = admit(&mut parts, app, caller).map_err(|problem| site.finish(Err(problem)))?;
         let id = Path::<String>::from_request_parts(&mut parts, app)
             .await
             .map(|it| it.0)
             .unwrap_or_default();
         let (is_safe, is_foreign) = (parts.method.is_safe(), is_from_elsewhere(&parts.headers));
         let (body, _share) =
-            read_body::<Self>(body, app).await.map_err(|problem| site.finish(Err(problem)))?;
+            read_body(body, (1 << 20, "1 MiB for a form".into()), &admission(&parts.extensions))
+                .await
+                .map_err(|problem| site.finish(Err(problem)))?;
         let visit = Self { site, caller, own_space, form: Params::parse(&body), id };
         // Hashed, so that the time taken to compare tells nothing.
         let digest = |token: &str| sha256(token.as_bytes());

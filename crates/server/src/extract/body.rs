@@ -1,6 +1,6 @@
-//! Bodies, read under a limit for each and a budget for all.
+//! Bodies, read under a limit for each and within their owner's share of memory.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::{
     body::{Body as HttpBody, HttpBody as _},
@@ -9,87 +9,95 @@ use axum::{
 };
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
-use surehook_engine::{Config, Error};
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::timeout,
-};
+use surehook_core::{access::Permission, fair_share::Permit};
+use surehook_engine::{Caller, Config};
+use tokio::time::timeout;
 
-use super::fault_at;
+use super::{admission, fault_at};
 use crate::{
     App,
+    admission::Admission,
     problem::{Problem, Result},
 };
 
-const BUDGET_BYTES: usize = 128 << 20;
-/// Bodies up to this size cost no more than their connection does, and skip the budget.
+/// Bodies up to this size cost no more than their connection does, and need no share.
 pub const SMALL_BYTES: usize = 16 << 10;
 const READ_TIME: Duration = Duration::from_secs(30);
+/// How long a body waits for its owner's earlier ones to be answered.
+const SHARE_PATIENCE: Duration = Duration::from_secs(10);
 
-pub trait BodyLimit {
-    /// The most bytes allowed, and what to call that limit.
-    fn limit(_: &Config) -> (usize, String) {
+/// The most bytes allowed, and what to call that limit.
+type Limit = (usize, String);
+
+pub trait BodyRules {
+    /// Without it, the body is not read.
+    const NEEDS: Permission;
+
+    fn limit(_: &Config) -> Limit {
         (256 << 10, "256 KiB for this request".into())
     }
 }
 
-/// The bytes that requests may hold at once.
-#[derive(Clone)]
-pub struct BodyBudget(Arc<Semaphore>);
-
-impl Default for BodyBudget {
-    fn default() -> Self {
-        Self(Semaphore::new(BUDGET_BYTES).into())
-    }
-}
-
-/// A body's share of the budget, which a handler keeps until it has answered.
-pub type Share = Option<OwnedSemaphorePermit>;
+/// A body's share of memory, which a handler keeps until it has answered.
+pub type Share = Option<Permit>;
 
 /// Parsed JSON.
 pub struct Body<T>(pub T, pub Share);
 
-impl<T: DeserializeOwned + BodyLimit> FromRequest<App> for Body<T> {
+impl<T: DeserializeOwned + BodyRules> FromRequest<App> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
-        let (bytes, share) = read::<T>(request.into_body(), app).await?;
+        let (parts, body) = request.into_parts();
+        let caller = parts.extensions.get::<Caller>().expect("the key is extracted first");
+        if let Err(forbidden) = caller.require(T::NEEDS) {
+            discard(body).await;
+            // Where it can, the use case refuses, as it answers 404 for what is another space's.
+            return parse(b"{}").map(|empty| Self(empty, None)).map_err(|_| forbidden.into());
+        }
+        let (bytes, share) =
+            read(body, T::limit(app.engine.config()), &admission(&parts.extensions)).await?;
         let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
         Ok(Self(parse(if json.is_empty() { b"{}" } else { json })?, share))
     }
 }
 
-pub async fn read<T: BodyLimit>(body: HttpBody, app: &App) -> Result<(Vec<u8>, Share)> {
+pub async fn read(body: HttpBody, limit: Limit, admission: &Admission) -> Result<(Vec<u8>, Share)> {
     let too_slow =
         |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s to arrive");
-    timeout(READ_TIME, collect::<T>(body, app)).await.map_err(too_slow)?
+    timeout(READ_TIME, collect(body, limit, admission)).await.map_err(too_slow)?
 }
 
-async fn collect<T: BodyLimit>(mut body: HttpBody, app: &App) -> Result<(Vec<u8>, Share)> {
+async fn collect(
+    mut body: HttpBody,
+    (limit, name): Limit,
+    admission: &Admission,
+) -> Result<(Vec<u8>, Share)> {
     let (mut bytes, mut share) = (Vec::new(), Share::None);
     loop {
         let expected = bytes.len().saturating_add(body.size_hint().lower() as usize);
         if expected > SMALL_BYTES {
-            let (limit, name) = T::limit(app.engine.config());
             if expected > limit {
                 discard(body).await;
                 let detail = format!("the body is over the limit of {name}");
                 return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
             }
-            // Paid as it arrives, so that a slow sender holds only what it has sent.
-            let owed = bytes.len() - share.as_ref().map_or(0, |it| it.num_permits());
-            let Ok(more) = app.bodies.0.clone().try_acquire_many_owned(owed as u32) else {
-                discard(body).await;
-                return Err(
-                    Error::Unavailable("the server is at its limit; try again".into()).into()
-                );
-            };
-            match &mut share {
-                Some(share) => share.merge(more),
-                None => share = Some(more),
+            // All at once, since bodies that each held a part could wait for each other.
+            if share.is_none() {
+                let whole = body.size_hint().exact().map_or(limit, |_| expected);
+                let (bodies, owner) = (admission.bodies(), admission.owner());
+                let Ok(permit) = timeout(SHARE_PATIENCE, bodies.take(owner, whole)).await else {
+                    discard(body).await;
+                    return Err(bodies.refusal(owner).into());
+                };
+                share = Some(permit);
+                bytes.reserve_exact(expected - bytes.len());
             }
         }
-        let Some(frame) = body.frame().await else { return Ok((bytes, share)) };
+        let Some(frame) = body.frame().await else {
+            share.iter_mut().for_each(|it| it.shrink_to(bytes.len()));
+            return Ok((bytes, share));
+        };
         let frame =
             frame.map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "the body was cut short"))?;
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));

@@ -3,21 +3,25 @@
 mod body;
 mod query;
 
-use std::{fmt::Display, str::FromStr};
+use std::{fmt::Display, str::FromStr, sync::Arc};
 
 use axum::{
     extract::{FromRequestParts, Path},
-    http::{StatusCode, header, request::Parts},
+    http::{Extensions, StatusCode, header, request::Parts},
 };
-use surehook_core::invalid::{Invalid, require};
+use surehook_core::{
+    fair_share::Owner,
+    invalid::{Invalid, require},
+};
 use surehook_engine::{Caller, Error, InSpace};
 
 pub use self::{
-    body::{Body, BodyBudget, BodyLimit, SMALL_BYTES, parse as parse_json, read as read_body},
+    body::{Body, BodyRules, SMALL_BYTES, parse as parse_json, read as read_body},
     query::{Listing, NoFilter, Query, parse as parse_query},
 };
 use crate::{
     App,
+    admission::Admission,
     problem::{Problem, Result},
 };
 
@@ -29,13 +33,31 @@ fn bearer_key(parts: &Parts) -> Result<&str> {
     }
 }
 
+pub fn admission(extensions: &Extensions) -> Arc<Admission> {
+    extensions.get().cloned().expect("the listener adds it to every request")
+}
+
+/// Charges the request to its owner, and leaves the caller for the body's reader to authorise.
+pub fn admit(parts: &mut Parts, app: &App, caller: Caller) -> Result<Caller> {
+    let mut query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    let space = query.find(|(name, _)| name == "space").and_then(|(_, id)| id.parse().ok());
+    admit_as(app.engine.owner(&caller, space.as_ref()), parts, caller)
+}
+
+fn admit_as(owner: Owner, parts: &mut Parts, caller: Caller) -> Result<Caller> {
+    admission(&parts.extensions).claim(owner)?;
+    parts.extensions.insert(caller.clone());
+    Ok(caller)
+}
+
 pub struct Auth(pub Caller);
 
 impl FromRequestParts<App> for Auth {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        Ok(Self(app.engine.authenticate(bearer_key(parts)?).await?))
+        let caller = app.engine.authenticate(bearer_key(parts)?).await?;
+        admit(parts, app, caller).map(Self)
     }
 }
 
@@ -45,7 +67,9 @@ impl FromRequestParts<App> for QuickAuth {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
-        Ok(Self(app.engine.authenticate_quickly(bearer_key(parts)?).await?))
+        let caller = app.engine.authenticate_quickly(bearer_key(parts)?).await?;
+        // A space that has used up its connections must still get its events from the platform.
+        admit_as(app.engine.owner(&caller, None), parts, caller).map(Self)
     }
 }
 

@@ -101,7 +101,7 @@ pub fn of_jobs(db: &mut Db, jobs: &[Job]) -> Result<HashMap<DeliveryId, Arc<Even
 }
 
 /// Keeps as many from the front as fit in a page, and returns whether any were dropped.
-fn cut_to_page(db: &mut Db, seqs: &mut Vec<i64>) -> Result<bool> {
+pub fn cut_to_page(db: &mut Db, seqs: &mut Vec<i64>) -> Result<bool> {
     let sql = "SELECT seq, bytes FROM events WHERE seq IN rarray(?1)";
     let sizes = db.all(sql, &[Value::List(seqs.clone())], |row| Ok((row.take()?, row.take()?)))?;
     let (sizes, count, mut total) = (HashMap::<i64, usize>::from_iter(sizes), seqs.len(), 0);

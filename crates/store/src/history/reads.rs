@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use surehook_core::{
     event::Event,
+    fair_share::Owner,
     id::{AttemptId, DeliveryId, EventId, EventSeq, SpaceSeq, WebhookSeq},
-    query::{Cursor, Feed, Page, Paging},
+    query::{Feed, Page, Paging},
     scheduler::Job,
     webhook::Skip,
 };
@@ -30,26 +31,22 @@ impl Store {
             let seqs = events::with_id(db, &id, space)?;
             events::load(db, seqs.iter().take(2).map(|it| it.0).collect())
         };
-        self.readers.read(read).await
+        self.readers.read_for(space, read).await
     }
 
     pub async fn events(&self, filter: Filter, paging: Paging) -> Result<Page<EventRecord>> {
-        self.readers.read(move |db| events::list(db, &filter, paging)).await
+        self.readers.read_for(filter.space, move |db| events::list(db, &filter, paging)).await
     }
 
     /// `None` if the cursor cannot be carried on from without a gap.
     pub async fn feed(&self, filter: Filter, paging: Paging) -> Result<Option<Feed<EventRecord>>> {
-        self.readers.read(move |db| events::feed(db, &filter, paging)).await
-    }
-
-    /// Returns once any space has an event beyond the cursor.
-    pub async fn event_after(&self, cursor: Cursor) {
-        let _ = self.shared.last_event.subscribe().wait_for(|last| *last > cursor.seq).await;
+        self.readers.read_for(filter.space, move |db| events::feed(db, &filter, paging)).await
     }
 
     /// An event's deliveries, and the recorded reasons for those that it did not get.
     pub async fn outcomes(
         &self,
+        owner: Owner,
         event: EventSeq,
     ) -> Result<(Vec<DeliveryRecord>, Vec<(WebhookSeq, Skip)>)> {
         // Skips first, since a recover turns them into deliveries.
@@ -57,20 +54,24 @@ impl Store {
             let skips = events::skips(db, event)?;
             Ok((deliveries::of_event(db, event)?, skips))
         };
-        self.readers.read(read).await
+        self.readers.read_for(owner, read).await
     }
 
-    pub async fn delivery(&self, id: DeliveryId) -> Result<Option<DeliveryRecord>> {
-        self.readers.read(move |db| deliveries::get(db, &id)).await
+    pub async fn delivery(&self, owner: Owner, id: DeliveryId) -> Result<Option<DeliveryRecord>> {
+        self.readers.read_for(owner, move |db| deliveries::get(db, &id)).await
     }
 
     pub async fn deliveries(&self, filter: Filter, paging: Paging) -> Result<Page<DeliveryRecord>> {
-        self.readers.read(move |db| deliveries::list(db, &filter, paging)).await
+        self.readers.read_for(filter.space, move |db| deliveries::list(db, &filter, paging)).await
     }
 
     /// An attempt, and the body that it sent.
-    pub async fn attempt(&self, id: AttemptId) -> Result<Option<(AttemptRecord, Option<String>)>> {
-        self.readers.read(move |db| attempts::get(db, &id)).await
+    pub async fn attempt(
+        &self,
+        owner: Owner,
+        id: AttemptId,
+    ) -> Result<Option<(AttemptRecord, Option<String>)>> {
+        self.readers.read_for(owner, move |db| attempts::get(db, &id)).await
     }
 
     pub async fn attempt_feed(
@@ -78,10 +79,10 @@ impl Store {
         filter: Filter,
         paging: Paging,
     ) -> Result<Feed<AttemptRecord>> {
-        self.readers.read(move |db| attempts::feed(db, &filter, paging)).await
+        self.readers.read_for(filter.space, move |db| attempts::feed(db, &filter, paging)).await
     }
 
     pub async fn attempts(&self, filter: Filter, paging: Paging) -> Result<Page<AttemptRecord>> {
-        self.readers.read(move |db| attempts::list(db, &filter, paging)).await
+        self.readers.read_for(filter.space, move |db| attempts::list(db, &filter, paging)).await
     }
 }

@@ -14,6 +14,9 @@ use crate::{
     sql::{Column, Db, Value, values},
 };
 
+/// A long statement would keep the embedded store from emptying its log.
+const EVENTS_A_STEP: usize = 2048;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
     NewestFirst,
@@ -28,6 +31,8 @@ pub struct Search<'a> {
     params: Vec<Value<'a>>,
     /// A condition already leads to few rows, through an index that has no slices.
     is_narrow: bool,
+    /// Which parameter lists the events that it is narrowed to.
+    events_param: Option<usize>,
     is_empty: bool,
 }
 
@@ -42,6 +47,7 @@ impl<'a> Search<'a> {
             conditions,
             params,
             is_narrow: false,
+            events_param: None,
             is_empty: false,
         };
         let mut space = filter.space;
@@ -49,6 +55,7 @@ impl<'a> Search<'a> {
             // Ids can be used again, and a deleted webhook's log stays under its id.
             let sql =
                 "SELECT seq, space FROM webhooks WHERE id = ?1 AND space = coalesce(?2, space)
+                       UNION SELECT seq, space FROM webhooks WHERE space = ?2 AND uid = ?1
                        ORDER BY seq DESC";
             let found: Vec<(i64, SpaceSeq)> =
                 db.all(sql, &values![id, space], |row| Ok((row.take()?, row.take()?)))?;
@@ -91,6 +98,7 @@ impl<'a> Search<'a> {
         let by_object =
             object_id.as_ref().map(|id| events::of_object(db, id, *space)).transpose()?;
         for events in by_id.into_iter().chain(by_object) {
+            self.events_param = Some(self.params.len());
             self.narrow(condition, Value::list(events.into_iter().map(|EventSeq(seq)| seq)));
         }
         Ok(())
@@ -130,6 +138,10 @@ impl<'a> Search<'a> {
                 found.len() < limit
             },
         )?;
+        // The steps of a narrow search come in no order.
+        found.sort_unstable_by_key(
+            |seq| if direction == Direction::NewestFirst { -seq } else { *seq },
+        );
         found.truncate(limit);
         Ok(found)
     }
@@ -164,7 +176,16 @@ impl<'a> Search<'a> {
             format!("SELECT {column} FROM {table} WHERE true{conditions} {ending}")
         };
         if self.is_narrow {
-            wants_more(db.column(&sql(&self.conditions), &self.params)?);
+            let sql = sql(&self.conditions);
+            let Some((place, Value::List(events))) =
+                self.events_param.map(|it| (it, self.params[it].clone()))
+            else {
+                return db.column(&sql, &self.params).map(|found| _ = wants_more(found));
+            };
+            for some in events.chunks(EVENTS_A_STEP) {
+                self.params[place] = Value::List(some.into());
+                wants_more(db.column(&sql, &self.params)?);
+            }
             return Ok(());
         }
         let mut slices = self.history.slices(db, range, self.filter.from, self.filter.to)?;

@@ -6,6 +6,10 @@ pub mod postgres;
 pub mod sqlite;
 mod value;
 
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
 pub use self::value::{Cells, Column, FromCell, Row, Value};
 use crate::{Error, Result};
 
@@ -20,6 +24,14 @@ pub type EachRow<'a> = &'a mut dyn FnMut(usize, &mut Row) -> Result<()>;
 
 /// Rows for a bulk write, as one run of values.
 pub type Cellwise<'a, 'v> = &'a mut dyn Iterator<Item = Value<'v>>;
+
+/// Statements that change the schema.
+pub struct Script {
+    /// With SQLite's names for the types.
+    pub common: &'static str,
+    /// What only PostgreSQL needs, after that.
+    pub postgres: &'static str,
+}
 
 pub trait Connection: Send {
     /// Runs a query once for each set of parameters.
@@ -58,13 +70,25 @@ pub trait Connection: Send {
         None
     }
 
-    /// Has this transaction overwrite what it deletes, and leave no copy in the log.
-    fn leave_no_trace(&mut self) -> Result<()> {
-        Ok(())
+    /// Asks that the log keep no copy of what this transaction deletes, beyond about `within`. The
+    /// answer comes once it keeps none. `None` if the log is not ours to empty.
+    fn scrub_log(&mut self, _within: Duration) -> Option<oneshot::Receiver<()>> {
+        None
     }
 
-    /// Within a transaction, creates the tables and returns true, unless they exist.
-    fn create_schema(&mut self, schema: &str) -> Result<bool>;
+    /// Does that, between transactions, if it is time to. Returns whether it is still to be done.
+    fn tend_log(&mut self) -> bool {
+        false
+    }
+
+    /// The time that every node goes by, in microseconds since the Unix epoch.
+    fn clock_micros(&mut self) -> Result<i64>;
+
+    /// Within a transaction, tells whether a store is there, and makes room for one if not.
+    fn has_tables(&mut self) -> Result<bool>;
+
+    /// Within a transaction, which then has no time limit.
+    fn run_script(&mut self, script: &Script) -> Result<()>;
 }
 
 pub type Db = dyn Connection;

@@ -12,6 +12,9 @@ use crate::{
     sql::{Db, values},
 };
 
+/// How far from the end of the queue untried deliveries are looked for.
+const NEWEST_SEARCHED: usize = 1024;
+
 /// The head of each lane's work. The cost depends on the limit and not on the backlog.
 pub fn read(db: &mut Db, refills: &[Refill], now: Timestamp) -> Result<Vec<Backlog>> {
     let sql = format!(
@@ -40,11 +43,29 @@ pub fn read(db: &mut Db, refills: &[Refill], now: Timestamp) -> Result<Vec<Backl
         let due_at = delivery.progress.due_at.filter(|_| replay.is_none()).unwrap_or(now);
         Ok((delivery.job(replay), due_at))
     })?;
-    Ok(jobs
-        .into_iter()
-        .zip(refills)
-        .map(|(jobs, refill)| Backlog::of(jobs, refill.limit, now))
-        .collect())
+    let mut backlogs: Vec<_> =
+        jobs.into_iter().zip(refills).map(|(jobs, it)| Backlog::of(jobs, it.limit, now)).collect();
+    add_newest(db, refills, &mut backlogs, now).map(|()| backlogs)
+}
+
+fn add_newest(
+    db: &mut Db,
+    refills: &[Refill],
+    backlogs: &mut [Backlog],
+    now: Timestamp,
+) -> Result<()> {
+    let sql = format!(
+        "SELECT * FROM (
+             SELECT {COLUMNS} FROM deliveries WHERE webhook = ?1 AND due_at <= ?2
+             ORDER BY due_at DESC, seq DESC LIMIT {NEWEST_SEARCHED}
+         ) AS last WHERE attempt_count = 0 LIMIT ?3"
+    );
+    let asks = |refill: &&Refill| refill.newest > 0 && !refill.replays_only;
+    let params = refills.iter().filter(asks).map(|it| values![it.webhook, now, it.newest]);
+    let found = db.all_for_each(&sql, params, |row| Ok(delivery::read(row)?.job(None)))?;
+    let asking = refills.iter().zip(backlogs).filter(|(refill, _)| asks(refill));
+    asking.zip(found).for_each(|((_, backlog), jobs)| backlog.newest = jobs);
+    Ok(())
 }
 
 /// Skips from one webhook to the next in the index, so a long backlog costs one step.

@@ -1,57 +1,59 @@
-//! Keeps a jump of the wall clock from stalling, expiring or purging anything.
+//! Follows the store's clock, and keeps a jump of it from stalling, expiring or purging anything.
 
 use std::time::{Duration, Instant};
 
-use surehook_core::time::Timestamp;
+use surehook_core::{fair_share::Owner, time::Timestamp};
 
 use super::{Writer, backlog};
 use crate::{
-    Result, Store, Transaction, now,
+    Result, Store, Transaction,
+    clock::{self, SMALLEST_JUMP, now, now_micros},
     sql::{Column, Db, Value},
 };
 
-/// A smaller step does no harm.
-pub const SMALLEST_JUMP: Duration = Duration::from_secs(5);
 /// Deliveries in one statement, which must not reach PostgreSQL's time limit.
 const CHUNK: usize = 10_000;
 
-/// One reading of both clocks, from which the wall clock can be foretold.
-pub struct Clock {
-    wall: Timestamp,
-    read_at: Instant,
-    /// How far it has jumped forwards and not back, and when it last jumped.
+pub struct Jumps {
+    /// How far the clock has jumped forwards and not back.
     lead: Duration,
-    jumped_at: Instant,
-    /// A jump has been seen, and the deliveries could not yet be moved.
-    is_unsettled: bool,
+    last_at: Instant,
 }
 
-impl Clock {
-    /// Last rows from the future show that the clock went back while the server was stopped.
+impl Jumps {
+    /// Takes the store's time. If its last rows are from the future, the clock went back while the
+    /// server was stopped: it then takes their time, so that the difference is seen as a jump.
     pub fn resume(db: &mut Db) -> Result<Self> {
         let sql = "SELECT created_at FROM deliveries WHERE seq = (SELECT max(seq) FROM deliveries)
              UNION ALL SELECT sent_at FROM attempts WHERE seq = (SELECT max(seq) FROM attempts)";
         let stored = db.column::<Timestamp>(sql, &[])?.into_iter().min().unwrap_or_default();
-        let (wall, read_at) = (stored.max(now()), Instant::now());
-        Ok(Self { wall, read_at, lead: Duration::ZERO, jumped_at: read_at, is_unsettled: false })
+        clock::correct(drift(db)?);
+        clock::correct(stored.since(now()).as_micros() as i64);
+        Ok(Self { lead: Duration::ZERO, last_at: Instant::now() })
     }
 }
 
+/// How many microseconds the store's clock is ahead of ours, beyond the time that asking takes.
+fn drift(db: &mut Db) -> Result<i64> {
+    let (before, theirs, after) = (now_micros(), db.clock_micros()?, now_micros());
+    Ok(theirs - theirs.clamp(before, after.max(before)))
+}
+
 impl Writer {
-    pub(super) fn follow_clock(&mut self) {
-        let (wall, read_at) = (now(), Instant::now());
-        let expected = self.clock.wall + (read_at - self.clock.read_at);
-        let (ahead, behind) = (wall.since(expected), expected.since(wall));
-        if ahead + behind >= SMALLEST_JUMP {
-            self.clock.is_unsettled = true;
-            if self.shift_open_deliveries(wall.0 - expected.0).is_err() {
-                return;
-            }
-            tracing::warn!(?ahead, ?behind, "the clock has jumped");
-            self.clock.lead = (self.clock.lead + ahead).saturating_sub(behind);
-            self.clock.jumped_at = read_at;
+    pub(super) fn follow_clock(&mut self) -> Result<()> {
+        let drift = drift(&mut *self.db)?;
+        let (size, is_forwards) = (Duration::from_micros(drift.unsigned_abs()), drift > 0);
+        if size >= SMALLEST_JUMP {
+            self.shift_open_deliveries(drift / 1000)?;
+            tracing::warn!(?size, is_forwards, "the clock has jumped");
+            let lead = self.jumps.lead;
+            let lead = if is_forwards { lead + size } else { lead.saturating_sub(size) };
+            self.jumps = Jumps { lead, last_at: Instant::now() };
         }
-        self.clock = Clock { wall, read_at, is_unsettled: false, ..self.clock };
+        clock::correct(drift);
+        // The lanes' timers were set by the old time.
+        self.position.needs_backlogs |= size >= SMALLEST_JUMP;
+        Ok(())
     }
 
     /// Retries only ever come sooner and windows end later, so it is safe to do twice, as after a
@@ -61,7 +63,7 @@ impl Writer {
             true => "window_ends_at = window_ends_at + ?1 WHERE".into(),
             false => format!(
                 "due_at = due_at + ?1 WHERE due_at + 0 > {} AND due_at + 0 < {} AND",
-                now().0,
+                now().0 + millis,
                 Timestamp::NEVER.0
             ),
         };
@@ -82,11 +84,9 @@ impl Store {
     /// The time to end things by, unless the clock has jumped forwards and may yet be put right.
     /// That doubt lasts as long as the jump, or `longest`.
     pub(crate) async fn trusted_now(&self, longest: Duration) -> Result<Option<Timestamp>> {
-        let is_trusted = move |Writer { clock, .. }: &mut Writer| {
-            !clock.is_unsettled && clock.jumped_at.elapsed() >= clock.lead.min(longest)
+        let trusted = move |Writer { jumps, .. }: &mut Writer| {
+            (jumps.last_at.elapsed() >= jumps.lead.min(longest)).then(now)
         };
-        // Read first: the writer follows the clock before it answers.
-        let now = now();
-        Ok(self.on_writer(is_trusted).await?.then_some(now))
+        self.on_writer(Owner::Server, trusted).await
     }
 }

@@ -33,7 +33,7 @@ pub struct Position {
     scan: Option<u64>,
     /// What was read before cannot be trusted, and all of it is to be read again.
     needs_catalog: bool,
-    needs_backlogs: bool,
+    pub needs_backlogs: bool,
 }
 
 impl Position {

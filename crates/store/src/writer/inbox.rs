@@ -1,30 +1,35 @@
-//! Where work waits for the writer.
+//! Where work waits for the writer. Each round takes a little from each owner, so whatever one
+//! space has queued, another waits for one short round.
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use surehook_core::scheduler::Refill;
+use surehook_core::{
+    fair_share::{Owner, Turns},
+    scheduler::Refill,
+};
 
 use super::{Task, publish::Publish, record::Outcome};
 use crate::{Error, Result};
 
-const MAX_QUEUED_BYTES: usize = 64 << 20;
-const MAX_QUEUED_TASKS: usize = 1024;
-/// Bounds on one round, so that no kind of work keeps the others waiting long.
-const BATCH_BYTES: usize = 4 << 20;
-const BATCH_REFILLS: usize = 256;
-const BATCH_TASKS: usize = 8;
+/// For each kind of work, the rows that one owner gets in a round, and that all get together.
+const PUBLISHED_ROWS: (usize, usize) = (1024, 6144);
+const RECORDED_ROWS: (usize, usize) = (512, 4096);
+const REFILLED_ROWS: (usize, usize) = (1024, 8192);
+/// Each task is a transaction of its own.
+const TASKS: (usize, usize) = (1, 8);
 
-/// Results and refills need no limit here, since the scheduler bounds them.
+/// Nothing is refused here. The scheduler bounds results and refills, and the rest holds permits.
 #[derive(Default)]
-pub struct Work {
-    pub outcomes: Vec<Outcome>,
-    pub publishes: VecDeque<Publish>,
-    pub tasks: VecDeque<Task>,
-    pub refills: VecDeque<Refill>,
+pub struct Queues {
+    pub outcomes: Turns<Owner, Outcome>,
+    pub publishes: Turns<Owner, Publish>,
+    pub tasks: Turns<Owner, Task>,
+    pub refills: Turns<Owner, Refill>,
+    is_closed: bool,
 }
 
-impl Work {
+impl Queues {
     fn is_empty(&self) -> bool {
         self.outcomes.is_empty()
             && self.publishes.is_empty()
@@ -33,85 +38,55 @@ impl Work {
     }
 }
 
-#[derive(Default)]
-struct State {
-    work: Work,
-    publish_bytes: usize,
-    closed: bool,
+pub struct Round {
+    pub outcomes: Vec<Outcome>,
+    pub publishes: Vec<Publish>,
+    pub tasks: Vec<Task>,
+    pub refills: Vec<Refill>,
 }
 
 #[derive(Default)]
 pub struct Inbox {
-    state: Mutex<State>,
+    queues: Mutex<Queues>,
     arrived: Condvar,
 }
 
 impl Inbox {
-    fn add(&self, add: impl FnOnce(&mut State) -> bool) -> Result<()> {
-        let mut state = self.state.lock();
-        if state.closed {
+    pub fn add(&self, add: impl FnOnce(&mut Queues)) -> Result<()> {
+        let mut queues = self.queues.lock();
+        if queues.is_closed {
             return Err(Error::stopped());
         }
-        if !add(&mut state) {
-            return Err(Error::Unavailable("too much is waiting to be written".into()));
-        }
-        drop(state);
+        add(&mut queues);
+        drop(queues);
         self.arrived.notify_one();
         Ok(())
     }
 
-    pub fn add_publish(&self, publish: Publish) -> Result<()> {
-        self.add(|state| {
-            let has_room = state.publish_bytes < MAX_QUEUED_BYTES;
-            if has_room {
-                state.publish_bytes += publish.weight;
-                state.work.publishes.push_back(publish);
-            }
-            has_room
-        })
-    }
-
-    pub fn add_task(&self, task: Task) -> Result<()> {
-        self.add(|state| {
-            let has_room = state.work.tasks.len() < MAX_QUEUED_TASKS;
-            if has_room {
-                state.work.tasks.push_back(task);
-            }
-            has_room
-        })
-    }
-
-    /// For work that is safe to lose at shutdown.
-    pub fn add_bounded(&self, add: impl FnOnce(&mut Work)) {
-        add(&mut self.state.lock().work);
-        self.arrived.notify_one();
-    }
-
+    /// What is queued is still written.
     pub fn close(&self) {
-        self.state.lock().closed = true;
+        self.queues.lock().is_closed = true;
         self.arrived.notify_one();
+    }
+
+    /// Drops what is queued, which tells whoever waits for it that it was not written.
+    pub fn abandon(&self) {
+        *self.queues.lock() = Queues { is_closed: true, ..Queues::default() };
     }
 
     /// Whatever has gathered, as soon as there is anything: with no timer, an idle server adds no
     /// delay and a busy one shares each fsync. Empty after `patience`, and `None` once closed.
-    pub fn take(&self, patience: Duration) -> Option<Work> {
-        let mut guard = self.state.lock();
-        self.arrived.wait_while_for(&mut guard, |it| it.work.is_empty() && !it.closed, patience);
-        let State { work, publish_bytes, closed } = &mut *guard;
-        if *closed && work.is_empty() {
-            return None;
-        }
-        let (mut publishes, mut bytes) = (VecDeque::new(), 0);
-        while let Some(publish) = work.publishes.pop_front_if(|_| bytes < BATCH_BYTES) {
-            bytes += publish.weight;
-            publishes.push_back(publish);
-        }
-        *publish_bytes -= bytes;
-        Some(Work {
-            outcomes: std::mem::take(&mut work.outcomes),
-            publishes,
-            tasks: work.tasks.drain(..work.tasks.len().min(BATCH_TASKS)).collect(),
-            refills: work.refills.drain(..work.refills.len().min(BATCH_REFILLS)).collect(),
+    pub fn take(&self, patience: Duration) -> Option<Round> {
+        let mut queues = self.queues.lock();
+        self.arrived.wait_while_for(&mut queues, |it| it.is_empty() && !it.is_closed, patience);
+        (!queues.is_closed || !queues.is_empty()).then(|| Round {
+            outcomes: queues.outcomes.take_round(RECORDED_ROWS.0, RECORDED_ROWS.1, |_| 1),
+            publishes: queues
+                .publishes
+                .take_round(PUBLISHED_ROWS.0, PUBLISHED_ROWS.1, |it| it.cost),
+            tasks: queues.tasks.take_round(TASKS.0, TASKS.1, |_| 1),
+            refills: (queues.refills)
+                .take_round(REFILLED_ROWS.0, REFILLED_ROWS.1, |it| it.limit + it.newest),
         })
     }
 }

@@ -26,18 +26,23 @@ use surehook_core::{
 use tokio::sync::mpsc;
 
 use self::{
-    clock::Clock,
+    clock::Jumps,
     follow::{POLL_INTERVAL, Position},
-    publish::Publish,
+    publish::{Publish, Reply},
     record::{Outcome, Recorded, Stored},
     watch::Watches,
 };
-use crate::{Catalog, Error, Result, Shared, Transaction, head::Head, now, sql::Db};
+use crate::{
+    Catalog, Error, Result, Shared, Transaction, clock::recent, error::catch_panic, head::Head,
+    migrations, now, sql::Db,
+};
 
 /// How soon something that failed is tried again.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 const GATHER_TIME: Duration = Duration::from_millis(20);
+/// How often the store's format and clock are looked at.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const DISK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Runs on the writer's thread, between batches.
@@ -60,6 +65,8 @@ pub enum Notice {
     Changed(Vec<WebhookSeq>),
     /// Everything after this notice was read after the scan of this version was asked for.
     Scanned(u64),
+    /// The writer has stopped for good, and the process must end.
+    Halted(Error),
 }
 
 /// A new delivery, with its event if that is at hand.
@@ -78,7 +85,9 @@ pub struct Writer {
     recorded_at: Instant,
     retry_at: Instant,
     position: Position,
-    clock: Clock,
+    jumps: Jumps,
+    checked_at: Instant,
+    log_needs_tending: bool,
     /// The receivers whose latest attempts have failed.
     watches: Watches,
     last_write_failed: bool,
@@ -95,8 +104,8 @@ impl Writer {
         let head = Head::read(&mut *db)?;
         Catalog::catch_up(&shared.catalog, &mut *db, &shared.cipher, head.version, true)?;
         let (unrecorded, retry_at) = (Vec::new(), Instant::now());
-        let (position, clock) = (Position::at(head), Clock::resume(&mut *db)?);
-        Ok(Self {
+        let (position, jumps) = (Position::at(head), Jumps::resume(&mut *db)?);
+        let mut writer = Self {
             db,
             shared,
             notices,
@@ -104,25 +113,52 @@ impl Writer {
             retry_at,
             recorded_at: retry_at,
             position,
-            clock,
+            jumps,
+            checked_at: retry_at,
+            log_needs_tending: false,
             watches: Watches::default(),
             last_write_failed: false,
             disk: None,
-        })
+        };
+        writer.follow_clock().map(|()| writer)
     }
 
     pub fn run(mut self) {
-        while let Some(mut work) = self.shared.inbox.take(self.patience()) {
-            self.follow_clock();
-            if !work.publishes.is_empty() && self.is_disk_low() {
-                work.publishes.drain(..).for_each(|it| drop(it.reply.send(Err(Error::DiskLow))));
+        if let Err(error) = catch_panic(|| self.work()) {
+            self.shared.inbox.abandon();
+            self.db.rollback();
+            self.notify(Notice::Halted(error));
+        }
+    }
+
+    /// Returns once the inbox is closed and empty.
+    fn work(&mut self) -> Result<()> {
+        while let Some(mut round) = self.shared.inbox.take(self.patience()) {
+            self.check_format_and_clock()?;
+            if !round.publishes.is_empty() && self.is_disk_low() {
+                round.publishes.drain(..).for_each(|it| drop(it.reply.send(Err(Error::DiskLow))));
             }
-            self.unrecorded.append(&mut work.outcomes);
-            let outcomes = self.due_outcomes(!work.publishes.is_empty());
-            self.commit_batch(outcomes, work.publishes.into());
-            work.tasks.into_iter().for_each(|task| task(&mut self));
+            self.unrecorded.append(&mut round.outcomes);
+            let outcomes = self.due_outcomes(!round.publishes.is_empty());
+            self.commit_batch(outcomes, round.publishes);
+            round.tasks.into_iter().for_each(|task| task(self));
             self.follow();
-            self.refill(work.refills.make_contiguous());
+            self.refill(&round.refills);
+            self.log_needs_tending = self.db.tend_log();
+        }
+        Ok(())
+    }
+
+    /// Fails only if a newer version has upgraded the store. An outage passes by itself.
+    fn check_format_and_clock(&mut self) -> Result<()> {
+        if self.checked_at.elapsed() < CHECK_INTERVAL {
+            return Ok(());
+        }
+        let checked = migrations::read_format(&mut *self.db).and_then(|_| self.follow_clock());
+        self.checked_at = Instant::now();
+        match checked {
+            Err(error @ Error::NewerFormat { .. }) => Err(error),
+            _ => Ok(()),
         }
     }
 
@@ -135,17 +171,16 @@ impl Writer {
             return Vec::new();
         }
         self.recorded_at = Instant::now();
-        // After the clock has gone back, a retry must not be reckoned from the future.
-        let now = now();
-        self.unrecorded
-            .iter_mut()
-            .for_each(|it| it.attempt.sent_at = it.attempt.sent_at.min(now + clock::SMALLEST_JUMP));
+        for Outcome { attempt, .. } in &mut self.unrecorded {
+            attempt.sent_at = recent(attempt.sent_at, Duration::MAX);
+        }
         std::mem::take(&mut self.unrecorded)
     }
 
     fn patience(&self) -> Duration {
-        let has_leftovers = !self.unrecorded.is_empty() || self.position.is_behind;
-        if has_leftovers || self.shared.has_peers { POLL_INTERVAL } else { Duration::from_secs(1) }
+        let has_leftovers =
+            !self.unrecorded.is_empty() || self.position.is_behind || self.log_needs_tending;
+        if has_leftovers || self.shared.has_peers { POLL_INTERVAL } else { CHECK_INTERVAL }
     }
 
     fn notify(&self, notice: Notice) {
@@ -161,12 +196,17 @@ impl Writer {
         let result = (|| {
             let before = self.begin().inspect_err(|error| self.note_write(Some(error)))?;
             let (mut head, shared) = (before, self.shared.clone());
-            let value = work(&mut Transaction {
-                catalog: &shared.catalog.read(),
-                now: now(),
-                db: &mut *self.db,
-                head: &mut head,
-                cipher: &shared.cipher,
+            let (value, queued) = catch_panic(|| {
+                let mut tx = Transaction {
+                    catalog: &shared.catalog.read(),
+                    now: now(),
+                    db: &mut *self.db,
+                    head: &mut head,
+                    cipher: &shared.cipher,
+                    queued: Vec::new(),
+                    healths: Default::default(),
+                };
+                work(&mut tx).map(|value| (value, tx.queued))
             })?;
             let committed = head.write(&mut *self.db, &before).and_then(|()| self.db.commit());
             self.note_write(committed.as_ref().err());
@@ -174,6 +214,9 @@ impl Writer {
             self.position.last_delivery = head.last_delivery;
             // The change is stored whatever happens here, and catching up is tried again.
             let _ = self.catch_up(head);
+            if !queued.is_empty() {
+                self.notify(Notice::Committed { recorded: Vec::new(), queued });
+            }
             Ok(value)
         })();
         result.inspect_err(|_| self.db.rollback())
@@ -231,17 +274,19 @@ impl Writer {
                 record::store(tx, &outcomes, &watches)?,
                 publish::store(tx, &publishes)?,
                 tx.head.last_event - before,
+                // The lanes must hear of the results first, as one may end the wait of a delivery.
+                std::mem::take(&mut tx.queued),
             ))
         });
         self.watches = watches;
         match result {
-            Ok((Stored { recorded, promoted, watches }, (answers, mut queued), events)) => {
+            Ok((Stored { recorded, watches }, answers, events, queued)) => {
                 watch::keep(&mut self.watches, watches);
-                queued.extend(promoted);
                 self.notify(Notice::Committed { recorded, queued });
                 self.notify(Notice::Measured { events: events as u64, took: started.elapsed() });
-                for (publish, answer) in publishes.into_iter().zip(answers) {
-                    let _ = publish.reply.send(Ok((answer, publish.publications)));
+                for (publish, (answer, fan_out_until)) in publishes.into_iter().zip(answers) {
+                    let Publish { publications, permit, reply, .. } = publish;
+                    let _ = reply.send(Ok(Reply { answer, fan_out_until, publications, permit }));
                 }
             }
             // One item may be at fault, and must fail alone.
@@ -270,7 +315,7 @@ impl Writer {
         }
         let backlogs = backlog::read(&mut *self.db, refills, now()).unwrap_or_else(|error| {
             tracing::debug!(%error, "cannot read the queue");
-            let later = || Backlog { due: Vec::new(), next_due: Some(now() + RETRY_PAUSE) };
+            let later = || Backlog { next_due: Some(now() + RETRY_PAUSE), ..Backlog::default() };
             refills.iter().map(|_| later()).collect()
         });
         for (refill, backlog) in refills.iter().zip(backlogs) {

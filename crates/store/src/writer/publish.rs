@@ -1,32 +1,35 @@
 //! Stores events with their keys and deliveries.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use surehook_core::{
-    delivery::Delivery,
     event::{Event, Fingerprint, NewEvent},
-    id::{DeliverySeq, EventId, EventSeq, EventUuid, SpaceId, SpaceSeq, WebhookId, WebhookSeq},
+    fair_share::Permit,
+    id::{EventId, EventSeq, EventUuid, SpaceId, SpaceSeq, WebhookId},
     invalid::Invalid,
-    policy::Ordering,
+    routing::{Route, Routes},
     text::Line,
     time::Timestamp,
-    webhook::Skip,
 };
 use tokio::sync::oneshot;
 
-use super::{Queued, screening::Screening};
+use super::screening::Screening;
 use crate::{
-    Catalog, Error, Result, Transaction, delivery,
+    Catalog, Error, Result, Transaction, clock,
     event_key::{EventKey, FirstUse, KeyField},
+    fan_out::{MOST_ROWS_AT_ONCE, Routed},
     head::next,
-    order,
     sql::values,
 };
 
 /// An event that is ready to store. Making one does the hashing, away from the writer.
 pub struct Publication {
-    space: SpaceSeq,
+    pub(crate) space: SpaceSeq,
     uuid: EventUuid,
     event: Arc<Event>,
     has_given_id: bool,
@@ -68,9 +71,12 @@ impl Publication {
         }
     }
 
-    /// Notes what the catalog asks of the event, and returns whether that is anything.
-    pub(crate) fn prepare_screening(&mut self, catalog: &Catalog) -> bool {
+    /// Notes what the catalog asks of the event.
+    pub(crate) fn prepare_screening(&mut self, catalog: &Catalog) {
         self.screening = Screening::new(catalog, self.space, &self.event);
+    }
+
+    pub(crate) fn needs_screening(&self) -> bool {
         self.screening.has_questions()
     }
 
@@ -78,8 +84,27 @@ impl Publication {
         self.screening.answer(&self.event);
     }
 
-    fn bytes(&self) -> u32 {
+    pub(crate) fn bytes(&self) -> u32 {
         self.event.data.as_str().len() as u32
+    }
+
+    fn route(&self, catalog: &Catalog) -> std::result::Result<Routes, RefusalReason> {
+        let chosen = self.webhooks.as_deref();
+        let is_unknown = |name: &&_| catalog.webhook_called(Some(self.space), name).is_none();
+        if let Some(name) = chosen.into_iter().flatten().find(is_unknown) {
+            return Err(RefusalReason::UnknownWebhook(name.clone()));
+        }
+        let (mut routes, mut is_screened) = (Routes::default(), true);
+        for webhook in catalog.webhooks(Some(self.space)) {
+            let route = Route::of(webhook, &self.event.name, chosen, |filter| {
+                self.screening.verdict(webhook.seq, filter).unwrap_or_else(|| {
+                    is_screened = false;
+                    Err("the filter kept changing".parse().expect("a short line"))
+                })
+            });
+            routes.add(webhook.seq, route);
+        }
+        (is_screened || self.is_last_try).then_some(routes).ok_or(RefusalReason::Unscreened)
     }
 }
 
@@ -118,34 +143,31 @@ pub type Precondition = Arc<dyn Fn(&Catalog) -> bool + Send + Sync>;
 /// One request: all of its events are stored, or none.
 pub struct Publish {
     pub publications: Vec<Publication>,
-    /// Roughly the memory and work that it takes.
-    pub weight: usize,
+    /// Its part of the writer's round.
+    pub cost: usize,
+    /// Its place in the queue, which it keeps even if its publisher hangs up.
+    pub permit: Permit,
     pub precondition: Precondition,
-    /// The events go back with the answer.
-    pub reply: oneshot::Sender<Result<(Answer, Vec<Publication>)>>,
+    pub reply: oneshot::Sender<Result<Reply>>,
 }
 
-/// The constants bound the number of small events, and of their deliveries.
-pub fn weigh(publications: &[Publication], catalog: &Catalog) -> usize {
-    let weight =
-        |it: &Publication| it.bytes() as usize + 768 + 256 * catalog.webhooks(Some(it.space)).len();
-    publications.iter().map(weight).sum()
+/// The events and the permit go back with the answer.
+pub struct Reply {
+    pub answer: Answer,
+    /// Set if its spaces' events up to this one still need their deliveries written.
+    pub fan_out_until: Option<EventSeq>,
+    pub publications: Vec<Publication>,
+    pub permit: Permit,
 }
 
 /// The rows that a batch will add.
 #[derive(Default)]
 struct Plan<'a> {
     known: HashMap<EventKey, FirstUse>,
-    events: Vec<(EventSeq, &'a Publication)>,
+    events: Vec<(&'a Publication, Routed)>,
     keys: Vec<(EventSeq, &'a EventKey, FirstUse)>,
-    deliveries: Vec<Planned<'a>>,
-    skips: Vec<(EventSeq, WebhookSeq, Skip)>,
-}
-
-struct Planned<'a> {
-    delivery: Delivery,
-    event: &'a Arc<Event>,
-    order_key: Option<&'a Line>,
+    /// The spaces whose deliveries are written in later steps.
+    deferred: BTreeSet<SpaceSeq>,
 }
 
 impl<'a> Plan<'a> {
@@ -153,7 +175,7 @@ impl<'a> Plan<'a> {
         if !(publish.precondition)(tx.catalog) {
             return Err(Refusal { index: 0, reason: RefusalReason::Outdated });
         }
-        let before = (*tx.head, self.events.len(), self.keys.len(), self.deliveries.len());
+        let before = (*tx.head, self.events.len(), self.keys.len());
         let answer: Answer = (publish.publications.iter().enumerate())
             .map(|(index, it)| self.add(tx, it).map_err(|reason| Refusal { index, reason }))
             .collect();
@@ -161,8 +183,10 @@ impl<'a> Plan<'a> {
             *tx.head = before.0;
             self.events.truncate(before.1);
             self.keys.drain(before.2..).for_each(|(_, key, _)| drop(self.known.remove(key)));
-            self.deliveries.truncate(before.3);
-            self.skips.retain(|(event, ..)| event.0 <= tx.head.last_event);
+        }
+        let added = &self.events[before.1..];
+        if added.iter().map(|(_, it)| it.routes.rows()).sum::<usize>() > MOST_ROWS_AT_ONCE {
+            self.deferred.extend(added.iter().map(|(it, _)| it.space));
         }
         answer
     }
@@ -172,7 +196,7 @@ impl<'a> Plan<'a> {
         tx: &mut Transaction,
         publication: &'a Publication,
     ) -> std::result::Result<Receipt, RefusalReason> {
-        let Publication { space, event, webhooks: chosen, keys, screening, .. } = publication;
+        let Publication { space, event, keys, screening, .. } = publication;
         let space_id = &tx.catalog.space(*space).ok_or(RefusalReason::Outdated)?.id;
         for (key, fingerprint) in keys {
             match self.known.get(key) {
@@ -187,76 +211,30 @@ impl<'a> Plan<'a> {
         if space_id.as_str() != SpaceId::SYSTEM {
             screening.check(tx.catalog, event).map_err(RefusalReason::BreaksSchema)?;
         }
-        let is_here = |id| tx.catalog.webhook_by_id(id).is_some_and(|it| it.space == *space);
-        if let Some(id) = chosen.iter().flatten().find(|id| !is_here(id)) {
-            return Err(RefusalReason::UnknownWebhook(id.clone()));
-        }
-
-        let seq = EventSeq(next(&mut tx.head.last_event));
-        let mut receipt = Receipt { id: event.id.clone(), deliveries: 0, is_repeat: false };
-        // The clock may have jumped since the request came.
-        let created_at = event.created_at.clamp(tx.now - Duration::from_mins(1), tx.now);
-        for webhook in tx.catalog.webhooks(Some(*space)) {
-            let mut verdict = Some(Ok(true));
-            // A filter that fails must not cost the receiver an event.
-            let skip = webhook.skips(&event.name, chosen.as_deref(), |filter| {
-                verdict = screening.verdict(filter);
-                verdict != Some(Ok(false))
-            });
-            let filter_error = match verdict {
-                Some(verdict) => verdict.err(),
-                None if publication.is_last_try => "the filter kept changing".parse().ok(),
-                None => return Err(RefusalReason::Unscreened),
-            };
-            match skip {
-                // It is the common reason, so it is the one that goes without saying.
-                Some(Skip::NotSubscribed) => {}
-                Some(reason) => self.skips.push((seq, webhook.seq, reason)),
-                None => {
-                    let number = DeliverySeq(next(&mut tx.head.last_delivery));
-                    let delivery =
-                        Delivery::new(number, seq, publication.bytes(), webhook, created_at);
-                    let object = event
-                        .object
-                        .as_ref()
-                        .filter(|_| webhook.policy.ordering == Ordering::Object);
-                    self.deliveries.push(Planned {
-                        delivery: Delivery { filter_error, ..delivery },
-                        event,
-                        order_key: object.map(|it| &it.id),
-                    });
-                    receipt.deliveries += 1;
-                }
-            }
-        }
+        let (routes, seq) =
+            (publication.route(tx.catalog)?, EventSeq(next(&mut tx.head.last_event)));
+        let deliveries = routes.deliveries.len() as u32;
+        let receipt = Receipt { id: event.id.clone(), deliveries, is_repeat: false };
         for (key, fingerprint) in keys {
             let first = FirstUse { fingerprint: *fingerprint, receipt: receipt.clone() };
             self.known.insert(key.clone(), first.clone());
             self.keys.push((seq, key, first));
         }
-        self.events.push((seq, publication));
+        let routed = Routed {
+            seq,
+            bytes: publication.bytes(),
+            object_id: event.object.as_ref().map(|it| it.id.clone()),
+            event: Some(event.clone()),
+            created_at: clock::recent(event.created_at, Duration::from_mins(1)),
+            routes,
+        };
+        self.events.push((publication, routed));
         Ok(receipt)
     }
 
-    fn put_in_order(&mut self, tx: &mut Transaction) -> Result<()> {
-        let keys =
-            self.deliveries.iter().filter_map(|it| Some((it.delivery.webhook, it.order_key?)));
-        let heads = order::heads(tx.db, &keys.collect())?;
-        let mut taken: HashSet<_> =
-            heads.iter().map(|it| (it.webhook, it.progress.order_key.as_ref())).collect();
-        for Planned { delivery, order_key, .. } in &mut self.deliveries {
-            if let Some(key) = *order_key {
-                delivery
-                    .progress
-                    .join_order(key.clone(), !taken.insert((delivery.webhook, Some(key))));
-            }
-        }
-        Ok(())
-    }
-
-    fn write(&self, tx: &mut Transaction) -> Result<()> {
+    fn write(self, tx: &mut Transaction) -> Result<()> {
         let version = tx.head.version;
-        let events = self.events.iter().map(|(seq, it)| {
+        let events = self.events.iter().map(|(it, Routed { seq, .. })| {
             let Event { id, name, object, api_version, created_at, data } = &*it.event;
             values![
                 *seq,
@@ -277,39 +255,48 @@ impl<'a> Plan<'a> {
                        created_at, version, bytes, data";
         tx.db.insert("events", columns, events)?;
         EventKey::insert(tx.db, &self.keys, tx.now)?;
-        tx.db.insert(
-            "skips",
-            "event, webhook, reason",
-            self.skips.iter().map(|it| values![it.0, it.1, it.2]),
-        )?;
-        delivery::insert(tx.db, self.deliveries.iter().map(|it| &it.delivery))
+        let (mut now, mut later) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for (Publication { space, .. }, routed) in self.events {
+            match self.deferred.contains(space) {
+                true => later.entry(*space).or_default().push(routed),
+                false => now.push(routed),
+            }
+        }
+        tx.fan_out(&now)?;
+        later.into_iter().try_for_each(|(space, events)| tx.defer_fan_out(space, events))
     }
 }
 
-/// Returns an answer for each request, and the new deliveries for their lanes.
-pub fn store(tx: &mut Transaction, publishes: &[Publish]) -> Result<(Vec<Answer>, Vec<Queued>)> {
+/// Returns each request's answer, and its `fan_out_until`.
+pub fn store(
+    tx: &mut Transaction,
+    publishes: &[Publish],
+) -> Result<Vec<(Answer, Option<EventSeq>)>> {
+    if publishes.is_empty() {
+        return Ok(Vec::new());
+    }
     let keys = publishes.iter().flat_map(|it| &it.publications).flat_map(|it| &it.keys);
     let known = EventKey::find(tx.db, keys.map(|(key, _)| key))?;
-    let mut plan = Plan { known, ..Plan::default() };
-    let answers = publishes.iter().map(|it| plan.add_request(tx, it)).collect();
-    plan.put_in_order(tx)?;
-    plan.write(tx)?;
-    let due = plan.deliveries.into_iter().filter(|it| !it.delivery.progress.is_blocked());
-    let queued = due.map(|it| Queued { job: it.delivery.job(None), event: Some(it.event.clone()) });
-    Ok((answers, queued.collect()))
+    let mut plan = Plan { known, deferred: tx.spaces_fanning_out()?, ..Plan::default() };
+    let answers: Vec<_> = publishes.iter().map(|it| plan.add_request(tx, it)).collect();
+    let with_wait = |(answer, publish): (Answer, &Publish)| {
+        // A repeat waits too, since its 202 also says that the deliveries are on disk.
+        let is_deferred = publish.publications.iter().any(|it| plan.deferred.contains(&it.space));
+        let fan_out_until = (is_deferred && answer.is_ok()).then_some(EventSeq(tx.head.last_event));
+        (answer, fan_out_until)
+    };
+    let answers = answers.into_iter().zip(publishes).map(with_wait).collect();
+    plan.write(tx).map(|()| answers)
 }
 
 impl Transaction<'_> {
     /// Publishes an event of the server's own, in this commit. It has no keys, so nothing can refuse
     /// it while its space exists.
-    pub fn publish(&mut self, space: SpaceSeq, mut publication: Publication) -> Result<()> {
+    pub fn publish(&mut self, mut publication: Publication) -> Result<()> {
         publication.prepare_screening(self.catalog);
         publication.screen();
         let mut plan = Plan::default();
         plan.add(self, &publication).map_err(|reason| Error::fault(format!("{reason:?}")))?;
-        plan.put_in_order(self)?;
-        plan.write(self)?;
-        let catalog = self.catalog;
-        catalog.webhooks(Some(space)).try_for_each(|webhook| self.touch(webhook.seq))
+        plan.write(self)
     }
 }

@@ -47,8 +47,6 @@ pub struct Recorded {
 #[derive(Default)]
 pub struct Stored {
     pub recorded: Vec<Recorded>,
-    /// Deliveries whose turn has come, as the ones before them have ended.
-    pub promoted: Vec<Queued>,
     /// For the writer to keep, once this has committed.
     pub watches: Watches,
 }
@@ -88,7 +86,7 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
         tx.db.execute(sql, &[Value::List(replays)])?;
     }
     let promoted = order::promote(tx.db, deliveries.values(), tx.now)?;
-    let promoted = promoted.iter().map(|it| Queued { job: it.job(None), event: None }).collect();
+    tx.queued.extend(promoted.iter().map(|it| Queued { job: it.job(None), event: None }));
     watch::act(tx, &watches)?;
 
     // A result that was not taken leaves its work on disk, so the lane must look again.
@@ -99,7 +97,7 @@ pub fn store(tx: &mut Transaction, outcomes: &[Outcome], earlier: &Watches) -> R
             due_at: delivery.map_or(Some(tx.now), |it| it.progress.due_at),
         }
     };
-    Ok(Stored { recorded: outcomes.iter().map(recorded).collect(), promoted, watches })
+    Ok(Stored { recorded: outcomes.iter().map(recorded).collect(), watches })
 }
 
 /// The fence: finds nothing if the node's newest epoch has ended. Its older ones have by then.
@@ -111,7 +109,7 @@ fn load_unless_fenced(
     let seqs = Value::list(outcomes.iter().map(|it| it.job.delivery.0));
     let deliveries = match newest_epoch {
         Some(Epoch(epoch)) => {
-            let clause = "seq IN rarray(?1) AND EXISTS (SELECT 1 FROM nodes WHERE epoch = ?2)";
+            let clause = "seq IN rarray(?1) AND EXISTS (SELECT 1 FROM leases WHERE epoch = ?2)";
             delivery::select(tx.db, clause, &[seqs, epoch.into_value()])?
         }
         None => delivery::select(tx.db, "seq IN rarray(?1)", &[seqs])?,

@@ -9,7 +9,7 @@ use surehook_core::{
     event::Event,
     event_type::EventType,
     filter::{self, Filter, Verdict},
-    id::SpaceSeq,
+    id::{SpaceSeq, WebhookSeq},
     invalid::Invalid,
 };
 
@@ -19,8 +19,11 @@ use crate::Catalog;
 pub struct Screening {
     event_type: Option<Arc<EventType>>,
     fault: Option<Invalid>,
+    /// In order, each with its filter and then its verdict at the same index.
+    webhooks: Vec<WebhookSeq>,
     filters: Vec<Filter>,
     verdicts: Vec<Verdict>,
+    is_answered: bool,
 }
 
 impl Screening {
@@ -28,17 +31,18 @@ impl Screening {
     pub fn new(catalog: &Catalog, space: SpaceSeq, event: &Event) -> Self {
         let filtered =
             catalog.webhooks(Some(space)).filter_map(|it| Some((it.filter.as_ref()?, it)));
-        let filters =
-            filtered.filter(|(_, it)| it.events.matches(&event.name)).map(|it| it.0.clone());
+        let subscribed = filtered.filter(|(_, it)| it.events.matches(&event.name));
+        let (filters, webhooks) = subscribed.map(|(filter, it)| (filter.clone(), it.seq)).unzip();
         let event_type = catalog.event_type(&event.name).filter(|it| it.schema.is_some()).cloned();
-        Self { event_type, filters: filters.collect(), ..Self::default() }
+        Self { event_type, webhooks, filters, ..Self::default() }
     }
 
     pub fn has_questions(&self) -> bool {
-        self.event_type.is_some() || !self.filters.is_empty()
+        !self.is_answered && (self.event_type.is_some() || !self.filters.is_empty())
     }
 
     pub fn answer(&mut self, event: &Event) {
+        self.is_answered = true;
         self.fault = self.event_type.as_ref().and_then(|it| it.check(&event.data, "data").err());
         if !self.filters.is_empty() {
             self.verdicts = filter::judge(&self.filters, event);
@@ -55,8 +59,8 @@ impl Screening {
     }
 
     /// `None` for a filter that was not asked.
-    pub fn verdict(&self, filter: &Filter) -> Option<Verdict> {
-        let mut answers = self.filters.iter().zip(&self.verdicts);
-        answers.find(|(asked, _)| *asked == filter).map(|(_, verdict)| verdict.clone())
+    pub fn verdict(&self, webhook: WebhookSeq, filter: &Filter) -> Option<Verdict> {
+        let place = self.webhooks.binary_search(&webhook).ok()?;
+        (self.filters[place] == *filter).then(|| self.verdicts[place].clone())
     }
 }

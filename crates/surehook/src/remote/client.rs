@@ -153,16 +153,15 @@ impl Client {
             Unavailable(format!("cannot reach {server}: {}", error.root_cause()))
         })?;
         let stranger = || format!("{server} answered {status}, and not as Surehook's API does");
+        let is_passing = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
         match (status, serde_json::from_slice::<Refused>(&reply)) {
             (StatusCode::NO_CONTENT, _) => Ok(serde_json::from_str("{}")?),
             // An unhealthy server says so in an ordinary reply.
             _ if status.is_success() || reply.starts_with(br#"{"healthy":"#) => {
                 serde_json::from_slice(&reply).ok().with_context(stranger)
             }
-            (_, Ok(problem)) if status.is_server_error() => Err(Unavailable(problem.detail).into()),
-            _ if status.is_server_error() => {
-                Err(Unavailable(format!("{server} answered {status}")).into())
-            }
+            (_, Ok(problem)) if is_passing => Err(Unavailable(problem.detail).into()),
+            _ if is_passing => Err(Unavailable(format!("{server} answered {status}")).into()),
             (_, problem) => Err(problem.ok().with_context(stranger)?.into()),
         }
     }

@@ -1,19 +1,26 @@
 //! `surehook webhooks import`.
 
-use std::path::PathBuf;
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use indexmap::IndexMap;
 use serde_json::{
     json,
     value::{RawValue, to_raw_value},
 };
-use surehook_core::{id::SpaceId, secret::sha256, target::Target};
+use surehook_core::{
+    id::{SpaceId, WebhookId},
+    secret::sha256,
+    target::Target,
+};
 
 use super::{
     Client, InSpace, Unavailable,
-    client::Refused,
+    client::{Refused, with_query},
     lines::{self, Lines},
     output::Record,
 };
@@ -30,37 +37,59 @@ pub struct Import {
     space: InSpace,
 }
 
+type Fields = IndexMap<String, Box<RawValue>>;
+
+enum Imported {
+    /// What may be shown of it.
+    Created(Record),
+    Updated(WebhookId),
+    Unchanged,
+}
+
 fn has_status(error: &anyhow::Error, status: u16) -> bool {
     error.downcast_ref::<Refused>().is_some_and(|it| it.status == status)
 }
 
+fn unless_missing<T>(reply: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+    reply.map(Some).or_else(|error| if has_status(&error, 404) { Ok(None) } else { Err(error) })
+}
+
+fn field<T: serde::de::DeserializeOwned>(fields: &Fields, name: &str) -> anyhow::Result<Option<T>> {
+    let value = fields.get(name).map(|it| serde_json::from_str::<Option<T>>(it.get()));
+    Ok(value.transpose().with_context(|| name.to_owned())?.flatten())
+}
+
 impl Import {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let (mut lines, mut created, mut existing, mut faulty) =
-            (Lines::open(&self.file)?, 0, 0, 0);
+        let mut lines = Lines::open(&self.file)?;
+        let mut run = Run { options: &self, client, seen: BTreeSet::new(), urls: HashMap::new() };
+        let (mut created, mut updated, mut unchanged, mut faulty) = (0, 0, 0, 0);
         loop {
             let place = |lines: &Lines| format!("{} line {}", self.file.display(), lines.number);
             let outcome = match lines.next() {
-                Ok(Some(line)) => self.import(client, line).await,
+                Ok(Some(line)) => run.import(line).await,
                 Ok(None) => break,
                 Err(error) if error.is::<std::io::Error>() => return Err(error),
                 Err(error) => Err(error),
             };
             match outcome.with_context(|| place(&lines)) {
-                Ok(Some(webhook)) => {
-                    // A generated secret is shown here, and would otherwise take a request each.
+                Ok(Imported::Created(webhook)) => {
                     let cells = ["id", "space", "secret"].map(|name| webhook.text(name));
                     say!("{}", if client.wants_json { webhook.json() } else { cells.join("  ") })
                         .map_err(|error| anyhow::anyhow!("stopped at {}: {error}", place(&lines)))?;
                     created += 1;
                 }
-                Ok(None) => existing += 1,
+                Ok(Imported::Updated(name)) => {
+                    eprintln!("{}: updated {name}", printable(&place(&lines)));
+                    updated += 1;
+                }
+                Ok(Imported::Unchanged) => unchanged += 1,
                 Err(error)
                     if error.is::<Unavailable>()
                         || has_status(&error, 401)
                         || has_status(&error, 403) =>
                 {
-                    return Err(error);
+                    return Err(error.context(format!("stopped after creating {created}")));
                 }
                 Err(error) => {
                     eprintln!("{}", printable(&format!("{error:#}")));
@@ -68,50 +97,119 @@ impl Import {
                 }
             }
         }
-        eprintln!("Webhooks created: {created}. There already, and left as they are: {existing}");
+        eprintln!("Webhooks created: {created}. Updated: {updated}. Unchanged: {unchanged}");
         ensure!(faulty == 0, "lines refused: {faulty}; mend them and import the file again");
         Ok(())
     }
+}
 
-    /// `None` if it exists already.
-    async fn import(&self, client: &Client, line: &str) -> anyhow::Result<Option<Record>> {
-        let mut fields: IndexMap<String, Box<RawValue>> = lines::parse(line)?;
-        fields.retain(|name, value| value.get() != "null" || !matches!(&**name, "id" | "space"));
-        let own_space = fields.get("space").map(|it| serde_json::from_str::<SpaceId>(it.get()));
-        let space = self.space.or_own(own_space.transpose().context("space")?)?;
+struct Run<'a> {
+    options: &'a Import,
+    client: &'a Client,
+    /// The ids of the webhooks that earlier lines stand for.
+    seen: BTreeSet<String>,
+    /// Each space's webhooks from before this run, by id and masked URL.
+    urls: HashMap<Option<SpaceId>, Vec<(String, Option<Target>)>>,
+}
+
+impl Run<'_> {
+    async fn import(&mut self, line: &str) -> anyhow::Result<Imported> {
+        let mut fields: Fields = lines::parse(line)?;
+        let space = self.options.space.or_own(field(&fields, "space")?)?;
+        fields.retain(|name, value| value.get() != "null" || !matches!(&**name, "id" | "uid"));
         fields.insert("space".into(), to_raw_value(&space)?);
-        // An id from its content makes a second run find it, however the line is laid out then.
-        let mut content = serde_json::to_value(&fields)?;
-        content.sort_all_objects();
-        let digest = sha256(content.to_string().as_bytes());
-        let id = u128::from_be_bytes(*digest.first_chunk().expect("SHA-256 has 32 bytes"));
-        fields.entry("id".into()).or_insert(to_raw_value(&format!("wkh-{id:032x}"))?);
-
-        let mut created = client.post("webhooks", &fields).await;
-        if self.create_spaces && created.as_ref().is_err_and(|error| has_status(error, 404)) {
-            client.post("spaces", json!({"id": space})).await?;
-            created = client.post("webhooks", &fields).await;
-        }
-        match created {
-            Err(error) if has_status(&error, 409) => {
-                // Ids are unique on the server, so the one that exists may be another customer's.
-                let id: String = serde_json::from_str(fields["id"].get())?;
-                let found =
-                    client.get(&format!("webhooks/{}", id.trim()), [("space", space)]).await;
-                match found {
-                    Err(error) if has_status(&error, 404) => {
-                        anyhow::bail!("id: {id} belongs to another space")
-                    }
-                    found => {
-                        let (url, wanted) =
-                            (found?.field::<Option<Target>>("url")?, content["url"].as_str());
-                        let is_same = wanted.is_none_or(|it| it.parse().ok() == url);
-                        ensure!(is_same, "id: {id} exists with another URL");
-                        Ok(None)
-                    }
-                }
+        let given: Option<WebhookId> = field(&fields, "id")?.or(field(&fields, "uid")?);
+        let name = given.clone().map_or_else(|| name_from_content(&fields), Ok)?;
+        // A uid needs a space, and a webhook without one goes to `default`.
+        let path = with_query(&format!("webhooks/{name}"), [("space", &space)])?;
+        let Some(old) = self.find(&path, &name, &space).await? else {
+            if given.is_none() {
+                self.require_new_url(&fields, &space).await?;
+                fields.insert("uid".into(), to_raw_value(&name)?);
             }
-            created => created.map(Some),
+            return self.create(&fields, &space).await.map(Imported::Created);
+        };
+        let (id, is_new) = (old.text("id"), self.seen.insert(old.text("id")));
+        if given.is_none() {
+            return Ok(Imported::Unchanged);
         }
+        ensure!(is_new, "{name} is also on an earlier line");
+        let new = self.client.patch(&format!("webhooks/{id}"), &fields).await?;
+        let is_same = new.text("updated_at") == old.text("updated_at");
+        Ok(if is_same { Imported::Unchanged } else { Imported::Updated(name) })
     }
+
+    async fn find(
+        &self,
+        path: &str,
+        name: &WebhookId,
+        space: &Option<SpaceId>,
+    ) -> anyhow::Result<Option<Record>> {
+        let found = unless_missing(self.client.get(path, ()).await)?;
+        if found.is_some() || space.is_some() {
+            return Ok(found);
+        }
+        // A key that covers all spaces finds a uid only in a space that it names.
+        unless_missing(self.client.get(&format!("webhooks/{name}"), [("space", "default")]).await)
+    }
+
+    /// A line without a name that has been edited would otherwise make a second webhook, and its
+    /// receiver would get every event twice.
+    async fn require_new_url(
+        &mut self,
+        fields: &Fields,
+        space: &Option<SpaceId>,
+    ) -> anyhow::Result<()> {
+        let Some(url) = field::<Target>(fields, "url")? else { return Ok(()) };
+        if !self.urls.contains_key(space) {
+            let path = with_query("webhooks?limit=1000", [("space", space)])?;
+            let page = unless_missing(self.client.get(&path, ()).await)?;
+            let items: Vec<Record> = page.map_or(Ok(Vec::new()), |it| it.field("items"))?;
+            let urls = items.iter().map(|it| Ok((it.text("id"), it.field("url")?)));
+            self.urls.insert(space.clone(), urls.collect::<anyhow::Result<_>>()?);
+        }
+        let alike = self.urls[space].iter().filter(|(_, it)| *it == Some(url.masked()));
+        for (id, _) in alike.filter(|(id, _)| !self.seen.contains(id)) {
+            let found = self.client.get(&format!("webhooks/{id}"), ()).await?;
+            ensure!(
+                found.field::<Option<Target>>("url")? != Some(url.clone()),
+                "url: the webhook {id} has it already; give the line that id as its \"id\" to \
+                 update it, or a new \"uid\" to add another"
+            );
+        }
+        Ok(())
+    }
+
+    async fn create(&mut self, fields: &Fields, space: &Option<SpaceId>) -> anyhow::Result<Record> {
+        let mut created = self.client.post("webhooks", fields).await;
+        if self.options.create_spaces && created.as_ref().is_err_and(|it| has_status(it, 404)) {
+            self.client.post("spaces", json!({"id": space})).await?;
+            created = self.client.post("webhooks", fields).await;
+        }
+        let created = match (created, field::<WebhookId>(fields, "id")?) {
+            (Err(error), Some(id)) if has_status(&error, 409) && !fields.contains_key("uid") => {
+                bail!("id: {id} belongs to another space")
+            }
+            (created, _) => created?,
+        };
+        self.seen.insert(created.text("id"));
+        // A generated secret is shown, as it would otherwise take a request each. The reply's URL
+        // and headers may hold secrets of the file's.
+        let is_generated = field::<Box<RawValue>>(fields, "secret")?.is_none();
+        let shown = ["id", "uid", "space", "public_key"]
+            .into_iter()
+            .chain(is_generated.then_some("secret"));
+        let shown = shown.map(|name| Ok((name, created.field::<Option<String>>(name)?)));
+        let shown: IndexMap<_, _> = shown.collect::<anyhow::Result<_>>()?;
+        Ok(serde_json::from_str(&serde_json::to_string(&shown)?)?)
+    }
+}
+
+/// A second run then finds the webhook, however the line is laid out by then.
+fn name_from_content(fields: &Fields) -> anyhow::Result<WebhookId> {
+    let mut content = serde_json::to_value(fields)?;
+    content.sort_all_objects();
+    let digest = sha256(content.to_string().as_bytes());
+    let number = u128::from_be_bytes(*digest.first_chunk().expect("SHA-256 has 32 bytes"));
+    format!("wkh-{number:032x}").parse().map_err(anyhow::Error::msg)
 }

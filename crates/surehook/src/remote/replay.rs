@@ -7,29 +7,29 @@ use bytes::Bytes;
 use clap::Args;
 use reqwest::Method;
 use serde_json::{Value, json};
-use surehook_core::{
-    id::{DeliveryId, WebhookId},
-    time::Timestamp,
-};
+use surehook_core::{id::DeliveryId, time::Timestamp};
 
-use super::{Client, follower::Follower, history::DeliveryFilter, moment, tail};
+use super::{Client, follower::Follower, history::DeliveryFilter, moment, tail, webhooks::One};
 use crate::terminal::{progress_bar, say};
 
 #[derive(Args)]
 pub struct Replay {
     /// One delivery, in any state. Without it, all that match the filters: by default, the failed
-    #[arg(conflicts_with_all = ["webhook", "event", "object_id", "state", "error_label", "from", "to", "dry_run"])]
+    #[arg(conflicts_with_all = ["webhook", "event", "object_id", "state", "error_label", "from", "to", "include_cancelled", "dry_run"])]
     delivery: Option<DeliveryId>,
     #[command(flatten)]
     filter: DeliveryFilter,
+    /// Also send the deliveries that someone has cancelled
+    #[arg(long)]
+    include_cancelled: bool,
     #[command(flatten)]
     job: Job,
 }
 
 #[derive(Args)]
 pub struct Recover {
-    /// The webhook's id
-    webhook: WebhookId,
+    #[command(flatten)]
+    webhook: One,
     /// Start this far back, such as 2d, or at this time. Defaults to the start of the incident
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Timestamp>,
@@ -51,6 +51,7 @@ impl Replay {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let Some(id) = self.delivery else {
             let mut filter = json!(self.filter);
+            filter["include_cancelled"] = self.include_cancelled.into();
             // A webhook implies its space.
             if let (Value::Null, Some(id)) = (&filter["space"], filter["webhook"].as_str()) {
                 filter["space"] =
@@ -75,7 +76,7 @@ impl Replay {
 
 impl Recover {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let path = format!("webhooks/{}/recover", self.webhook);
+        let path = self.webhook.path("/recover")?;
         self.job.run(client, &path, json!({"since": self.since})).await
     }
 }

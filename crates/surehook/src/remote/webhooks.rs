@@ -33,7 +33,7 @@ pub enum Command {
         /// Where events are posted. For a chat, set telegram.bot_token and telegram.chat_id in its place
         #[arg(value_name = "URL")]
         to: Option<String>,
-        /// Your own id for it
+        /// An id that is unique on the server. It needs a key that covers all spaces
         #[arg(long)]
         id: Option<WebhookId>,
         #[command(flatten)]
@@ -94,24 +94,31 @@ pub enum Command {
         #[command(flatten)]
         space: InSpace,
     },
-    /// Create webhooks from a JSON Lines file, and show their secrets. It is safe to run again
+    /// Create webhooks from a JSON Lines file, and show their secrets. Run again, it updates
+    /// those whose lines have changed
     Import(Import),
 }
 
 #[derive(Args)]
 pub struct One {
-    /// The webhook's id
-    id: WebhookId,
+    /// The webhook's id, or its uid in the space
+    #[arg(value_name = "ID")]
+    webhook: WebhookId,
+    #[command(flatten)]
+    space: InSpace,
 }
 
 impl One {
-    fn path(&self, rest: &str) -> String {
-        format!("webhooks/{}{rest}", self.id)
+    pub fn path(&self, rest: &str) -> anyhow::Result<String> {
+        with_query(&format!("webhooks/{}{rest}", self.webhook), &self.space)
     }
 }
 
 #[derive(Args, Serialize)]
 pub struct Flags {
+    /// Your own id for it, unique in its space
+    #[arg(long)]
+    uid: Option<WebhookId>,
     /// A name for people
     #[arg(long)]
     name: Option<Line>,
@@ -148,11 +155,11 @@ impl Command {
                 let columns = ["id", "space", "status", "health", "events", "url", "telegram"];
                 return client.list(&with_query("webhooks", space)?, None, &columns).await;
             }
-            Self::Delete(it) => return client.delete(&it.path("")).await,
+            Self::Delete(it) => return client.delete(&it.path("")?).await,
             Self::Import(import) => return import.run(client).await,
             Self::Test { webhook, name, assignments } => {
                 let test = assignments.over(json!({"name": name}))?;
-                return tail::conclude(client, client.post(&webhook.path("/test"), test).await?);
+                return tail::conclude(client, client.post(&webhook.path("/test")?, test).await?);
             }
             Self::TryFilter { filter, events, space } => {
                 let trial = json!({"filter": filter, "events": events, "space": space.space});
@@ -163,10 +170,10 @@ impl Command {
                 }
                 Ok(results)
             }
-            Self::Get(it) => client.get(&it.path(""), ()).await,
-            Self::Secret(it) => client.get(&it.path("/secret"), ()).await,
-            Self::Pause(it) => client.patch(&it.path(""), json!({"status": "paused"})).await,
-            Self::Resume(it) => client.patch(&it.path(""), json!({"status": "active"})).await,
+            Self::Get(it) => client.get(&it.path("")?, ()).await,
+            Self::Secret(it) => client.get(&it.path("/secret")?, ()).await,
+            Self::Pause(it) => client.patch(&it.path("")?, json!({"status": "paused"})).await,
+            Self::Resume(it) => client.patch(&it.path("")?, json!({"status": "active"})).await,
             Self::Create { to, id, space, flags, assignments } => {
                 let mut fields = json!(flags);
                 (fields["url"], fields["id"]) = (json!(to), json!(id));
@@ -175,11 +182,11 @@ impl Command {
             Self::Update { webhook, to, flags, assignments } => {
                 let mut fields = json!(flags);
                 fields["url"] = json!(to);
-                client.patch(&webhook.path(""), assignments.over(fields)?).await
+                client.patch(&webhook.path("")?, assignments.over(fields)?).await
             }
             Self::Rotate { webhook, overlap, assignments } => {
                 let rotation = assignments.over(json!({"overlap": overlap}))?;
-                client.post(&webhook.path("/secret/rotate"), rotation).await
+                client.post(&webhook.path("/secret/rotate")?, rotation).await
             }
         };
         client.show(&reply?)

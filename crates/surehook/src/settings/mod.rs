@@ -35,7 +35,7 @@ pub struct Settings {
     pub store: StoreSettings,
 
     /// An admin key of your own, of 16 characters or more. Changing the value revokes the one
-    /// before. Without one, the first start generates one
+    /// before, for good. Without one, the first start generates one
     #[arg(long, env = "SUREHOOK_ADMIN_KEY", value_name = "KEY", hide_env_values = true)]
     pub admin_key: Option<Secret>,
 

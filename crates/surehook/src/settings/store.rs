@@ -7,7 +7,7 @@ use clap::Args;
 use surehook_core::secret::Secret;
 use surehook_store::{Config, Location};
 
-use crate::data_dir::{DataDir, MOVED};
+use crate::data_dir::{DATABASE, DataDir, MOVED};
 
 #[derive(Debug, Args)]
 pub struct StoreSettings {
@@ -40,6 +40,19 @@ pub fn check_encryption_key(key: &Secret, name: &str) -> anyhow::Result<()> {
 }
 
 impl StoreSettings {
+    /// Hosting platforms set `DATABASE_URL`, and their disks are often wiped at each deployment.
+    pub fn require_clear_choice(&self) -> anyhow::Result<()> {
+        let is_offered = std::env::var_os("DATABASE_URL").is_some_and(|it| !it.is_empty());
+        ensure!(
+            !is_offered || self.database_url.is_some() || self.data_dir.join(DATABASE).exists(),
+            "DATABASE_URL is set, but Surehook does not read it, and would make a new embedded \
+             store in {}. To use PostgreSQL, set SUREHOOK_DATABASE_URL. To use the embedded store, \
+             on a disk that lasts, start once with DATABASE_URL unset",
+            self.data_dir.display()
+        );
+        Ok(())
+    }
+
     /// Also returns the lock that keeps others off an embedded store.
     pub fn claim(&self, may_create: bool) -> anyhow::Result<(Config, Option<File>)> {
         let (given_key, previous) =

@@ -111,6 +111,20 @@ async fn single_failures_give_one_digest_with_their_object_ids() {
 }
 
 #[tokio::test]
+async fn events_that_a_filter_fails_on_are_in_the_digest() {
+    let (smtp, receiver) = (Smtp::start(None).await, Receiver::ok().await);
+    let server = mailing(Setup::new(), &smtp).start().await;
+    let fields = json!({"filter": "data.livemode == true", "alert_emails": ["dev@shop.test"]});
+    server.add_webhook(&receiver.url, fields).await;
+    server
+        .publish_many(2, |number| merged(about(format!("pay-{number}")), json!({"data": {}})))
+        .await;
+    let digest = smtp.received(1).await.remove(0);
+    assert_eq!(digest.subject, "2 deliveries failed: 127.0.0.1");
+    assert!(digest.text.contains("pay-0, pay-1"), "{digest:?}");
+}
+
+#[tokio::test]
 async fn being_disabled_is_announced_and_the_system_spaces_own_webhooks_raise_nothing() {
     let (smtp, receiver) = (Smtp::start(None).await, Receiver::answering(500).await);
     let server = mailing(Setup::new(), &smtp).start().await;

@@ -8,7 +8,7 @@ async fn every_change_secret_read_replay_and_erasure_names_who_did_it() {
     server.add_space("shop").await;
     let support =
         server.add_key(json!({"role": "manage", "space": "shop", "name": "support"})).await;
-    let (_, path) = support.add_webhook(&receiver.url, json!({"id": "hook"})).await;
+    let (webhook, path) = support.add_webhook(&receiver.url, json!({})).await;
     support.get(&path).await.expect(200);
     support
         .patch(&path, json!({"timeout": "5s", "headers": {"X-Key": "header-secret"}}))
@@ -48,7 +48,8 @@ async fn every_change_secret_read_replay_and_erasure_names_who_did_it() {
         ])
     );
     assert!(entries[2..13].iter().all(|entry| entry["actor"]["name"] == "support"));
-    let updates = server.list_of(1, "audit?action=webhook.updated&target=hook").await;
+    let updates = format!("audit?action=webhook.updated&target={}", text(&webhook["id"]));
+    let updates = server.list_of(1, &updates).await;
     assert_eq!(updates[0]["changed"], json!(["headers", "timeout"]));
     assert!(!server.get("audit").await.text.contains("header-secret"));
 }

@@ -13,11 +13,11 @@ async fn spaces_webhooks_and_keys_are_managed_from_the_command_line() {
     let key = server.cli("keys create --role manage --space shop --json", &[]).json().await;
     let shop = server.with_key(text(&key["key"]));
 
-    let create = "webhooks create --id orders --events payment.*,refund.created --set timeout=5s --set max_retries:=2 --json --header";
+    let create = "webhooks create --uid orders --events payment.*,refund.created --set timeout=5s --set max_retries:=2 --json --header";
     let webhook = shop.cli(create, &["X-Key: a:b", &receiver.url]).json().await;
     assert_has(
         &webhook,
-        json!({"space": "shop", "events": ["payment.*", "refund.created"], "timeout": "5s", "max_retries": 2}),
+        json!({"uid": "orders", "space": "shop", "events": ["payment.*", "refund.created"], "timeout": "5s", "max_retries": 2}),
     );
     assert_eq!(
         shop.cli("webhooks secret orders --json", &[]).json().await["secret"],
@@ -33,12 +33,16 @@ async fn spaces_webhooks_and_keys_are_managed_from_the_command_line() {
     shop.cli("webhooks pause orders", &[]).succeeds().await;
     shop.cli("webhooks update orders --name Orders", &[]).succeeds().await;
     let table = shop.cli("webhooks list", &[]).succeeds().await;
-    let rows: Vec<Vec<_>> =
-        table.lines().map(|line| line.split_whitespace().take(4).collect()).collect();
-    assert_eq!(
-        rows,
-        [["ID", "SPACE", "STATUS", "HEALTH"], ["orders", "shop", "paused", "healthy"]]
-    );
+    let rows: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert_eq!(rows.len(), 2, "{table}");
+    for (column, cell) in [
+        ("ID", text(&webhook["id"])),
+        ("SPACE", "shop"),
+        ("STATUS", "paused"),
+        ("HEALTH", "healthy"),
+    ] {
+        assert!(rows[0].contains(&column) && rows[1].contains(&cell), "{table}");
+    }
     shop.cli("webhooks delete orders", &[]).succeeds().await;
     assert_eq!(shop.cli("webhooks list --json", &[]).json().await, json!([]));
 
@@ -68,6 +72,26 @@ async fn the_exit_code_tells_a_refusal_from_a_server_that_is_away() {
         .cli("publish a --retry-for 1ms --url", &[&away])
         .fails(3, "repeat it with --idempotency-key")
         .await;
+}
+
+#[tokio::test]
+async fn a_space_over_its_share_is_treated_like_a_server_that_is_busy() {
+    for status in [503, 429] {
+        let busy = Receiver::new(move |request| {
+            if request.method == "POST" && request.number > 0 {
+                let accepted = br#"{"id": "late", "deliveries": 1}"#;
+                return Answer::with(202, "Content-Type: application/json\r\n", accepted);
+            }
+            let problem = json!({"status": status, "title": "Busy", "detail": "try again"});
+            let headers = "Content-Type: application/problem+json\r\nRetry-After: 1\r\n";
+            Answer::with(status, headers, problem.to_string().as_bytes())
+        })
+        .await;
+        let api = Api::new(format!("http://127.0.0.1:{}", busy.port), ADMIN_KEY);
+        assert_eq!(api.cli("publish a --json", &[]).json().await["id"], "late");
+        assert_eq!(busy.count(), 2);
+        api.cli("webhooks list", &[]).fails(3, "try again").await;
+    }
 }
 
 #[tokio::test]
@@ -139,39 +163,6 @@ async fn replay_and_recover_wait_and_report_what_came_of_it() {
         json!({"success": 3, "failed": 4}),
     );
     assert!(server.cli("stats --since 1h", &[]).succeeds().await.contains("HTTP_5XX  4"));
-}
-
-#[tokio::test]
-async fn an_import_names_its_bad_lines_and_can_be_run_again() {
-    let server = Server::start().await;
-    server.add_webhook("https://other.test/", json!({"id": "taken"})).await;
-    let file = |third: &str| {
-        let lines = [
-            r#"{"space": "a", "url": "https://a.test/", "id": "mine", "secret": "whsec_c2VjcmV0"}"#,
-            r#"{"space": "b", "url": "https://b.test/"}"#,
-            third,
-            r#"{"space": "b", "url": "https://c.test/"}"#,
-        ];
-        server.setup.save("webhooks.jsonl", lines.join("\r\n"))
-    };
-    let import = |third| server.cli("webhooks import --create-spaces", &[&file(third)]);
-    import(r#"{"space": "b", "url": "ftp://b.test/"}"#)
-        .fails(1, "line 3: url: must start with")
-        .await;
-    import(r#"{"space": "b", "url": "https://d.test/", "id": "taken"}"#)
-        .fails(1, "line 3: id: taken belongs to another space")
-        .await;
-    let printed = import(r#"{"space": "b", "url": "https://d.test/"}"#).succeeds().await;
-    assert!(
-        printed.contains("created: 1. There already, and left as they are: 3")
-            && printed.contains("whsec_"),
-        "{printed}"
-    );
-    import(r#"{"url":"https://d.test/","space":"b"}"#).succeeds().await;
-    import(r#"{"space": "a", "url": "https://e.test/", "id": "mine"}"#)
-        .fails(1, "line 3: id: mine exists with another URL")
-        .await;
-    assert_eq!(server.list("webhooks").await.len(), 5);
 }
 
 #[tokio::test]

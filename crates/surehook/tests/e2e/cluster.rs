@@ -46,7 +46,7 @@ async fn a_rolling_restart_under_load_neither_loses_nor_repeats() {
     for _ in 0..3 {
         let setup = nodes.remove(0).stop().await;
         assert_eq!(
-            postgres.sql("SELECT count(*) FROM nodes"),
+            postgres.sql("SELECT count(*) FROM leases"),
             "2",
             "it left without waiting for its lease"
         );
@@ -215,6 +215,22 @@ async fn a_feed_reader_beside_publishers_on_three_nodes_sees_every_event_once() 
     published.sort();
     seen.sort();
     assert_eq!(seen, published);
+}
+
+#[tokio::test]
+async fn a_long_poll_is_woken_by_its_own_spaces_event_from_another_node() {
+    let setup = Setup::on(&Postgres::start());
+    let (here, there) = (setup.start().await, setup.start().await);
+    let reader = here.add_customer("shop", "read").await;
+    let publish = async {
+        for _ in 0..20 {
+            there.publish(json!({"space": "default"})).await;
+        }
+        there.publish(json!({"space": "shop"})).await
+    };
+    let poll = in_the_end("the poll to wake", reader.get("events/feed?wait=60s"));
+    let (reply, event) = tokio::join!(poll, publish);
+    assert_eq!(each(reply.expect(200)["items"].as_array().unwrap(), "id"), json!([event]));
 }
 
 #[tokio::test]

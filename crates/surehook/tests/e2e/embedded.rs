@@ -66,6 +66,62 @@ async fn erased_data_is_gone_from_the_files() {
     assert!(!server.setup.stored_text().contains("private-"));
 }
 
+/// Gives the space `doomed` 2,000 payloads of 100 bytes to 6 KB, between events that must stay.
+async fn server_with_doomed_payloads() -> Server {
+    let server = Setup::embedded().start().await;
+    server.add_space("doomed").await;
+    // Its open deliveries keep its space's events from retention.
+    server.add_webhook("https://shop.test/", json!({"space": "default", "status": "paused"})).await;
+    let event = |number: usize| match number % 2 {
+        0 => {
+            let marker = format!("forget-me-{number:09},");
+            json!({"space": "doomed", "data": marker.repeat(5 + number * 37 % 295)})
+        }
+        _ => json!({"space": "default", "data": "stays".repeat(number % 100)}),
+    };
+    server.publish_many(4000, event).await;
+    assert!(server.setup.stored_text().contains("forget-me-"));
+    server
+}
+
+#[tokio::test]
+async fn a_deleted_spaces_payloads_are_gone_from_the_files() {
+    let server = server_with_doomed_payloads().await;
+    server.delete("spaces/doomed").await.expect(204);
+    server.setup.until_the_files_lack("forget-me-").await;
+    assert_eq!(server.list("events").await.len(), 2000);
+}
+
+#[tokio::test]
+async fn payloads_that_retention_removed_are_gone_from_the_files() {
+    let setup = server_with_doomed_payloads().await.stop().await;
+    let server = setup.set("RETENTION", "1ms").start().await;
+    server.list_until_empty("events?space=doomed").await;
+    server.setup.until_the_files_lack("forget-me-").await;
+    assert_eq!(server.list("events").await.len(), 2000);
+}
+
+#[tokio::test]
+async fn a_first_start_with_only_database_url_set_stops_and_names_both_choices() {
+    let plain = Setup::embedded();
+    let url = format!("postgres://u:hunter2@{}/their-app", closed_port());
+    let hosted = plain.clone().variable("DATABASE_URL", url);
+    for _ in 0..2 {
+        let refusal = hosted.refusal().await;
+        assert!(
+            refusal.contains("SUREHOOK_DATABASE_URL") && refusal.contains("embedded"),
+            "{refusal}"
+        );
+        assert!(!refusal.contains("hunter2") && !refusal.contains("their-app"), "{refusal}");
+        assert!(!plain.path("surehook-data/surehook.db").exists());
+    }
+
+    let server = plain.start().await;
+    let event = server.publish(json!({})).await;
+    server.stop().await;
+    hosted.start().await.get(&format!("events/{event}")).await.expect(200);
+}
+
 #[tokio::test]
 async fn the_write_ahead_log_stays_bounded_beside_constant_reads() {
     let server = Setup::embedded().start().await;

@@ -5,7 +5,10 @@
 
 use std::fs;
 
-use crate::harness::*;
+use crate::{
+    harness::*,
+    upgrades::{Kept, Kind, released_formats},
+};
 
 /// The calls that change the folder, and how many of each to pass between two kills.
 const TO_DISK: &[(&str, usize)] =
@@ -116,4 +119,30 @@ async fn a_copy_that_was_killed_leaves_postgresql_empty_or_whole() {
         was_killed
     })
     .await;
+}
+
+async fn kill_each_migration(kind: Kind, calls: &[(&str, usize)]) {
+    for format in released_formats() {
+        let kept = Kept::copy(kind.clone(), format).await;
+        at_each(calls, async |point| {
+            let was_killed = kept.setup.kill_at(point, "serve").await;
+            let server = kept.setup.start().await;
+            kept.assert_whole(&server).await;
+            assert!(kept.setup.number("SELECT format FROM head") > 1, "it was not migrated");
+            server.stop().await;
+            kept.copy_again().await;
+            was_killed
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+async fn a_migration_that_was_killed_leaves_an_embedded_store_that_opens_whole() {
+    kill_each_migration(Kind::embedded(), TO_DISK).await;
+}
+
+#[tokio::test]
+async fn a_migration_that_was_killed_leaves_a_store_on_postgresql_that_opens_whole() {
+    kill_each_migration(Kind::postgres(), &[("sendto", 1)]).await;
 }

@@ -28,6 +28,46 @@ async fn an_outage_is_waited_out_with_probes_and_drains_at_no_cost_in_retries() 
     assert_eq!(server.get(&path).await.expect(200)["health"], "healthy");
 }
 
+async fn good_events_arrive_behind(bad_events: usize) {
+    let server = Server::start().await;
+    let receiver = Receiver::new(|request| {
+        Answer::status(if request.json()["data"] == "bad" { 502 } else { 200 })
+    })
+    .await;
+    let (_, path) = server.add_webhook(&receiver.url, json!({})).await;
+    server.publish_many(bad_events, |_| json!({"data": "bad"})).await;
+    server.until(&path, json!({"health": "down"})).await;
+
+    server.publish_many(3, |_| json!({"data": "good"})).await;
+    server.list_of(3, "deliveries?state=success").await;
+    server.delivery(&server.publish(json!({"data": "good"})).await, "success").await;
+}
+
+#[tokio::test]
+async fn good_events_arrive_though_twenty_bad_ones_made_the_receiver_look_down() {
+    good_events_arrive_behind(20).await;
+}
+
+#[tokio::test]
+async fn good_events_arrive_though_two_thousand_bad_ones_wait() {
+    good_events_arrive_behind(2000).await;
+}
+
+#[tokio::test]
+async fn probes_alternate_between_the_longest_waiting_delivery_and_the_newest_untried_one() {
+    let (server, receiver) = (Server::start().await, Receiver::answering(503).await);
+    server.add_webhook(&receiver.url, json!({"retry_schedule": ["12h"]})).await;
+    server.publish_many(200, |number| json!({"id": number.to_string()})).await;
+    let probed = eventually("three probes", async || {
+        let attempts = server.list("webhook-logs").await;
+        let probes = attempts.iter().filter(|it| it["trigger"] == "probe");
+        let numbers: Vec<usize> = probes.map(|it| text(&it["event"]).parse().unwrap()).collect();
+        numbers.first_chunk::<3>().copied()
+    })
+    .await;
+    assert!(matches!(probed, [..50, 199, ..50] | [199, ..50, 198]), "{probed:?}");
+}
+
 #[tokio::test]
 async fn a_replay_passes_an_outage_and_any_answer_to_it_ends_the_outage() {
     let server = Server::start().await;

@@ -244,9 +244,35 @@ async fn of_several_hosts_the_first_that_takes_writes_is_used() {
 async fn a_dead_node_loses_its_slots_even_if_the_database_s_clock_has_gone_back() {
     let (postgres, receiver) = (Postgres::start(), Receiver::ok().await);
     let setup = start_nodes(&postgres, &Setup::on(&postgres), 1).await.remove(0).kill().await;
-    postgres.sql("UPDATE nodes SET expires_at = expires_at + interval '1 day'");
+    postgres.sql("UPDATE leases SET expires_at = expires_at + interval '1 day'");
     let server = setup.start().await;
     server.add_webhook(&receiver.url, json!({})).await;
     server.publish(json!({})).await;
     receiver.received(1).await;
+}
+
+#[tokio::test]
+async fn a_node_whose_own_clock_jumps_or_starts_wrong_changes_nothing() {
+    const YEAR: i64 = 365 * 24 * 3600;
+    let (clock, setup) = Clock::of_servers(Setup::on(&Postgres::start()));
+    let (mut server, (receiver, switch)) = (setup.start().await, Receiver::switchable(500).await);
+    server.add_webhook(&receiver.url, json!({"retry_schedule": ["1h"]})).await;
+    let waiting = server.delivery(&server.publish(json!({})).await, "scheduled").await;
+    switch.set(200);
+
+    for (ahead, is_restarted) in [(YEAR, false), (-YEAR, false), (-YEAR, true), (YEAR, true)] {
+        clock.set_ahead(ahead);
+        if is_restarted {
+            server = server.stop().await.start().await;
+        }
+        let event = server.publish(json!({})).await;
+        let delivery = server.delivery(&event, "success").await;
+        let attempt = server.attempts(&event, 1).await.remove(0);
+        for time in [&delivery["created_at"], &delivery["ended_at"], &attempt["sent_at"]] {
+            assert!(seconds_between(&waiting["created_at"], time).abs() < 3600.0, "{time}");
+        }
+        let path = format!("deliveries/{}", text(&waiting["id"]));
+        assert_eq!(server.get(&path).await.expect(200), waiting);
+    }
+    assert_eq!(receiver.count(), 5);
 }

@@ -70,6 +70,7 @@ async fn a_long_poll_answers_with_its_own_spaces_next_event_or_empty_when_time_i
         server.publish(json!({"space": "other"})).await;
         server.publish(json!({"space": "default"})).await
     };
-    let (reply, event) = tokio::join!(server.get("events/feed?space=default&wait=60s"), publish);
+    let poll = in_the_end("the poll to wake", server.get("events/feed?space=default&wait=60s"));
+    let (reply, event) = tokio::join!(poll, publish);
     assert_eq!(each(reply.expect(200)["items"].as_array().unwrap(), "id"), json!([event]));
 }

@@ -178,6 +178,59 @@ async fn a_failed_delivery_can_be_cancelled_too_and_recover_leaves_it_out() {
 }
 
 #[tokio::test]
+async fn a_bulk_replay_leaves_out_what_someone_cancelled_unless_asked() {
+    let (server, (receiver, switch)) = (Server::start().await, Receiver::switchable(500).await);
+    server.add_webhook(&receiver.url, json!({"id": "shop", "max_retries": 0})).await;
+    server.publish_many(3, |_| json!({})).await;
+    let failed = server.list_of(3, "deliveries?state=failed").await;
+    server.cancel(&failed[1]).await.expect(202);
+    switch.set(200);
+
+    for (fields, count) in
+        [(json!({}), 2), (json!({"state": "failed"}), 2), (json!({"include_cancelled": true}), 3)]
+    {
+        let dry_run =
+            server.post("replays?space=default", merged(fields, json!({"dry_run": true})));
+        assert_eq!(dry_run.await.expect(200)["count"], count);
+    }
+    server.run_job("replays?space=default", json!({})).await;
+    server.list_of(2, "deliveries?state=success").await;
+    assert_eq!(numbers(&receiver.requests()[3..]), [0, 2]);
+
+    let job = server.cli("replay --webhook shop --include-cancelled --json", &[]).json().await;
+    assert_has(&job, json!({"state": "done", "reopened": 1}));
+    server.list_of(3, "deliveries?state=success").await;
+}
+
+#[tokio::test]
+async fn a_success_that_is_replayed_in_bulk_stays_a_success_though_every_new_attempt_fails() {
+    let (server, gate) = (Server::start().await, Gate::new());
+    let held = gate.clone();
+    let receiver = Receiver::new(move |request| match request.number {
+        0 => Answer::status(200),
+        _ => Answer::status(500).after(&held),
+    })
+    .await;
+    let fields = json!({"retry_schedule": ["100ms", "100ms"], "timeout": "60s"});
+    server.add_webhook(&receiver.url, fields).await;
+    let event = server.publish(json!({})).await;
+    let path = format!("deliveries/{}", text(&server.delivery(&event, "success").await["id"]));
+    let attempts_of_the_success = async || {
+        let delivery = server.get(&path).await.expect(200);
+        assert_has(&delivery, json!({"state": "success", "failure_reason": null}));
+        delivery["attempt_count"].clone()
+    };
+
+    server.post("replays?space=default", json!({"state": "success"})).await.expect(202);
+    receiver.received(2).await;
+    assert_eq!(attempts_of_the_success().await, 1);
+    gate.cancel();
+    eventually("the last retry", async || (attempts_of_the_success().await == 4).then_some(()))
+        .await;
+    assert_eq!(server.run_job("replays?space=default", json!({})).await["count"], 0);
+}
+
+#[tokio::test]
 async fn recover_takes_what_a_disable_ended_however_old_and_counts_what_it_leaves_out() {
     let (clock, setup) = Clock::of(Setup::new());
     let server = setup.start().await;

@@ -1,6 +1,8 @@
 //! Settings, keys, and secrets at rest.
 
-use crate::harness::*;
+use reqwest::Method;
+
+use crate::{harness::*, portal::link};
 
 const KEY: &str = "an encryption key of 32 characters or more";
 const OTHER_KEY: &str = "another encryption key, just as long";
@@ -51,6 +53,40 @@ async fn changing_the_admin_key_setting_revokes_the_old_value() {
         .await;
     server.get("keys").await.expect(401);
     server.with_key("the-new-admin-key").get("keys").await.expect(200);
+}
+
+#[tokio::test]
+async fn going_back_to_an_earlier_admin_key_setting_does_not_revive_it() {
+    let first = Server::start().await.stop().await;
+    first.clone().set("ADMIN_KEY", "the-new-admin-key").start().await.stop().await;
+    let server = first.start().await;
+    server.get("keys").await.expect(401);
+    server.with_key("the-new-admin-key").get("keys").await.expect(200);
+}
+
+#[tokio::test]
+async fn a_revoked_admin_key_setting_stays_revoked_with_its_sign_ins_and_links() {
+    let server = Server::start().await;
+    let configured = server.list_of(1, "keys").await.remove(0);
+    let spare = server.post("keys", json!({"role": "admin"})).await.expect(201);
+    let link = link(&server, "default", json!({})).await;
+    let visitors = [
+        Visitor::by_link(&server, &link).await,
+        Visitor::from(&server, server.post("/login", format!("key={ADMIN_KEY}")).await).await,
+    ];
+    let link = link.trim_start_matches(&server.url);
+    let revoke = format!("keys/{}", text(&configured["id"]));
+    server.with_key(text(&spare["key"])).delete(&revoke).await.expect(204);
+
+    let server = server.stop().await.start().await;
+    server.get("keys").await.expect(401);
+    server.logged("revoked").await;
+    assert_eq!(server.get(link).await.status, 401);
+    for visitor in visitors {
+        let page = server.with_key("none").request(Method::GET, "/webhooks");
+        assert_ne!(Reply::to(page.header("cookie", visitor.cookie)).await.status, 200);
+    }
+    server.with_key(text(&spare["key"])).list_of(1, "keys").await;
 }
 
 #[tokio::test]

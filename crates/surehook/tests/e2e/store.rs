@@ -28,3 +28,42 @@ async fn a_store_from_a_newer_version_stops_the_start() {
     setup.sql("UPDATE head SET format = format + 1");
     assert!(setup.refusal().await.contains("newer Surehook"));
 }
+
+#[tokio::test]
+async fn a_running_server_stops_when_a_newer_version_migrates_its_store() {
+    let mut server = Server::start().await;
+    server.publish(json!({})).await;
+    server.setup.sql("UPDATE head SET format = format + 1");
+    assert!(!in_the_end("the server to stop", server.exit_status()).await.success());
+    assert!(server.log().contains("newer Surehook"));
+}
+
+#[tokio::test]
+async fn a_damaged_webhook_fails_alone_and_gets_what_it_missed_once_it_is_repaired() {
+    let (server, healthy, damaged) =
+        (Server::start().await, Receiver::ok().await, Receiver::ok().await);
+    server.add_webhook(&healthy.url, json!({})).await;
+    let (_, path) = server.add_webhook(&damaged.url, json!({"id": "damaged"})).await;
+    let setup = server.stop().await;
+    setup.sql("UPDATE webhooks SET document = substr(document, 1, 40) WHERE id = 'damaged'");
+
+    let server = setup.start().await;
+    let event = server.publish(json!({})).await;
+    assert_eq!(healthy.received(1).await[0].id(), event);
+    assert_has(
+        &server.delivery(&event, "failed").await,
+        json!({"webhook": "damaged", "failure_reason": "filter_error", "attempt_count": 0}),
+    );
+    assert!(server.get(&path).await.expect(200)["warnings"][0].is_string());
+    assert_eq!(server.list("webhooks").await.len(), 2);
+
+    for partial in [json!({"name": "Shop"}), json!({"url": damaged.url}), json!({"events": ["*"]})]
+    {
+        server.patch(&path, partial).await.expect(422);
+    }
+    let repaired = server.patch(&path, json!({"url": damaged.url, "events": ["*"]})).await;
+    assert!(repaired.expect(200)["warnings"][0].is_null());
+    assert_eq!(damaged.count(), 0);
+    server.run_job(&format!("{path}/recover"), json!({})).await;
+    assert_eq!(damaged.received(1).await[0].id(), event);
+}

@@ -107,6 +107,8 @@ async fn each_bad_certificate_has_its_cause() {
 async fn a_certificate_that_has_expired_since_the_last_connection_is_refused() {
     let (root, mut params) = (authority("root", None), for_host("127.0.0.1"));
     let (clock, setup) = Clock::of(Setup::new().file("CA_FILE", &root.pem()));
+    // Certificates are checked by the server's own clock, on PostgreSQL too.
+    let setup = clock.give_to_servers(setup);
     params.not_after = (SystemTime::now() + Duration::from_mins(10)).into();
     let tls = acceptor(params, Some(&root), &[]);
     let receiver =

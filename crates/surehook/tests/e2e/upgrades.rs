@@ -1,6 +1,7 @@
 //! Stores that each released format left behind must open whole, and finish their work.
 //!
 //! A format's folder in `tests/stores` is written once, by the ignored test here, and never changed.
+//! The newest format has none until it is released.
 
 use std::{
     fs,
@@ -11,7 +12,7 @@ use std::{
 use reqwest::Method;
 use tokio::process::Command;
 
-use crate::{alerts::mailing, harness::*, ordering::about};
+use crate::{alerts::mailing, harness::*, ordering::about, urls::SLACK};
 
 const KEY: &str = "the encryption key of the kept stores";
 const VIEWS: [&str; 11] = [
@@ -29,7 +30,7 @@ const VIEWS: [&str; 11] = [
 ];
 
 #[derive(Clone)]
-struct Kind {
+pub struct Kind {
     name: &'static str,
     postgres: Option<Arc<Postgres>>,
     /// The stored webhooks lead here.
@@ -37,33 +38,35 @@ struct Kind {
 }
 
 impl Kind {
+    pub fn embedded() -> Self {
+        Self { name: "embedded", postgres: None, receiver: "127.0.77.1:17701" }
+    }
+
+    pub fn postgres() -> Self {
+        Self { name: "postgres", postgres: Some(Postgres::start()), receiver: "127.0.77.1:17702" }
+    }
+
     fn both() -> [Self; 2] {
-        [
-            Self { name: "embedded", postgres: None, receiver: "127.0.77.1:17701" },
-            Self {
-                name: "postgres",
-                postgres: Some(Postgres::start()),
-                receiver: "127.0.77.1:17702",
-            },
-        ]
+        [Self::embedded(), Self::postgres()]
     }
 
     fn setup(&self) -> Setup {
         self.postgres.as_ref().map_or_else(Setup::embedded, Setup::on).set("ENCRYPTION_KEY", KEY)
     }
 
-    async fn load(&self, folder: &Path) -> Setup {
-        let setup = self.setup();
+    /// Replaces whatever store `setup` has.
+    async fn load(&self, setup: &Setup, folder: &Path) {
         if let Some(postgres) = &self.postgres {
+            postgres.sql("DROP SCHEMA IF EXISTS surehook CASCADE");
             let mut psql = Command::new("psql");
             psql.args(["-Xq", "-vON_ERROR_STOP=1", &postgres.url(), "-f"])
                 .arg(folder.join("postgres.sql"));
             Run::start(&mut psql).succeeds().await;
         } else {
+            let _ = fs::remove_dir_all(setup.path("surehook-data"));
             fs::create_dir(setup.path("surehook-data")).unwrap();
             fs::copy(folder.join("embedded.db"), setup.path("surehook-data/surehook.db")).unwrap();
         }
-        setup
     }
 
     async fn save(&self, setup: &Setup, folder: &Path) {
@@ -90,6 +93,68 @@ fn stores() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores")
 }
 
+pub fn released_formats() -> std::ops::RangeInclusive<u64> {
+    1..=fs::read_dir(stores()).unwrap().count() as u64
+}
+
+fn format_of(setup: &Setup) -> u64 {
+    setup.number("SELECT format FROM head")
+}
+
+/// A copy of a kept store, with the clock set to just after it was written.
+pub struct Kept {
+    /// Its servers are on hold.
+    pub setup: Setup,
+    kind: Kind,
+    format: u64,
+    /// What the version that wrote it showed.
+    shown: Value,
+    clock: Clock,
+    smtp: Smtp,
+}
+
+impl Kept {
+    pub async fn copy(kind: Kind, format: u64) -> Self {
+        let shown = stores().join(format!("{format}/{}.json", kind.name));
+        let shown = fs::read_to_string(shown).unwrap().parse().unwrap();
+        let smtp = Smtp::start(None).await;
+        let (clock, setup) = Clock::of(mailing(kind.setup(), &smtp).set("HOLD", true));
+        let kept = Self { setup, kind, format, shown, clock, smtp };
+        // By then the lease of the node that wrote it has run out.
+        kept.set_age(10);
+        kept.copy_again().await;
+        kept
+    }
+
+    pub async fn copy_again(&self) {
+        self.kind.load(&self.setup, &stores().join(self.format.to_string())).await;
+    }
+
+    fn set_age(&self, seconds: i64) {
+        let then = timestamp(&self.shown["at"]).as_second() - jiff::Timestamp::now().as_second();
+        self.clock.set_ahead(then + seconds);
+    }
+
+    /// Not on hold, but unable to reach the stored webhooks' address, where another test listens.
+    async fn start_without_hold(&self) -> Server {
+        self.setup.clone().unset("HOLD").unset("ALLOW_NETWORKS").start().await
+    }
+
+    pub async fn assert_whole(&self, server: &Server) {
+        let shown = &self.shown;
+        for view in VIEWS {
+            assert_kept(&server.get(view).await.expect(200), &shown[view], view);
+        }
+        server.with_key(text(&shown["reader"])).get("webhooks/open").await.expect(200);
+        let page = server.with_key("none").request(Method::GET, "/webhooks");
+        assert_eq!(Reply::to(page.header("cookie", text(&shown["cookie"]))).await.status, 200);
+        assert_eq!(server.list("events?space=busy").await.len(), 1030);
+        let repeat =
+            merged(json!({"name": "payment.completed", "data": {"amount": 1200}}), keyed_event());
+        assert!(server.post("events", repeat).await.text.contains(text(&shown["keyed"])));
+    }
+}
+
 /// Later versions may show more fields, but each that was shown must keep its value.
 fn assert_kept(now: &Value, then: &Value, place: &str) {
     match (now, then) {
@@ -114,44 +179,107 @@ fn keyed_event() -> Value {
 
 #[tokio::test]
 async fn a_store_of_each_released_format_opens_whole_and_finishes_its_deliveries() {
-    let folders: Vec<_> = fs::read_dir(stores()).unwrap().map(|it| it.unwrap().path()).collect();
-    let newest = Server::start().await.setup.number("SELECT format FROM head");
-    assert_eq!(folders.len() as u64, newest, "each format needs its folder");
-    for folder in folders {
+    let newest = format_of(&Server::start().await.setup);
+    assert!(released_formats().end() + 1 >= newest, "each released format needs its folder");
+    for format in released_formats() {
         for kind in Kind::both() {
-            let kept = fs::read_to_string(folder.join(format!("{}.json", kind.name))).unwrap();
-            let (kept, smtp): (Value, _) = (kept.parse().unwrap(), Smtp::start(None).await);
-            let (clock, setup) = Clock::of(mailing(kind.load(&folder).await, &smtp));
-            let then = timestamp(&kept["at"]).as_second() - jiff::Timestamp::now().as_second();
-            clock.set_ahead(then + 1);
+            let kept = Kept::copy(kind, format).await;
+            let server = kept.setup.start().await;
+            kept.assert_whole(&server).await;
+            assert_eq!(format_of(&server.stop().await), newest);
 
-            let server = setup.clone().set("HOLD", true).start().await;
-            for view in VIEWS {
-                assert_kept(&server.get(view).await.expect(200), &kept[view], view);
-            }
-            server.with_key(text(&kept["reader"])).get("webhooks/open").await.expect(200);
-            let page = server.with_key("none").request(Method::GET, "/webhooks");
-            assert_eq!(Reply::to(page.header("cookie", text(&kept["cookie"]))).await.status, 200);
-            assert_eq!(server.list("events?space=busy").await.len(), 1030);
-            let repeat = merged(
-                json!({"name": "payment.completed", "data": {"amount": 1200}}),
-                keyed_event(),
-            );
-            assert!(server.post("events", repeat).await.text.contains(text(&kept["keyed"])));
-            server.stop().await;
-
-            clock.set_ahead(then + 2 * 3600);
-            let receiver = Receiver::on(kind.receiver, None, |_| Answer::status(200)).await;
-            let server = setup.start().await;
+            kept.set_age(2 * 3600);
+            let receiver = Receiver::on(kept.kind.receiver, None, |_| Answer::status(200)).await;
+            let server = kept.setup.clone().unset("HOLD").start().await;
             server.patch("webhooks/paused", json!({"status": "active"})).await.expect(200);
             server.list_of(9, "deliveries?space=shop&state=success").await;
             let requests = receiver.requests();
             assert!(requests.iter().any(|it| it.header("X-Key") == Some("header-secret")));
             let ordered = requests.iter().filter(|it| it.path.ends_with("ordered"));
             assert_eq!(ordered.map(Received::id).collect::<Vec<_>>(), ["first", "second"]);
-            smtp.received(1).await;
+            kept.smtp.received(1).await;
         }
     }
+}
+
+#[tokio::test]
+async fn a_backup_and_a_restore_leave_an_older_format_as_it_is_and_a_start_migrates_it() {
+    let kept = Kept::copy(Kind::embedded(), 1).await;
+    let format_in = |folder: &str| -> i64 {
+        let store = rusqlite::Connection::open(kept.setup.path(folder).join("surehook.db"));
+        store.unwrap().query_row("SELECT format FROM head", [], |row| row.get(0)).unwrap()
+    };
+    kept.setup.run("backup copy").succeeds().await;
+    let restored = kept.setup.clone().set("DATA_DIR", "restored");
+    restored.run("restore copy").succeeds().await;
+    assert_eq!(["surehook-data", "copy", "restored"].map(format_in), [1, 1, 1]);
+
+    kept.assert_whole(&restored.start().await).await;
+    assert!(format_in("restored") > 1, "the start did not migrate it");
+}
+
+#[tokio::test]
+async fn postgresql_is_not_migrated_while_a_node_of_format_1_holds_a_lease() {
+    let kept = Kept::copy(Kind::postgres(), 1).await;
+    kept.setup.sql("INSERT INTO nodes (expires_at) VALUES (now() + interval '1 hour')");
+    let refusal = kept.setup.refusal().await;
+    assert!(refusal.contains("still running"), "{refusal}");
+    assert_eq!(format_of(&kept.setup), 1);
+
+    kept.setup.sql("DELETE FROM nodes WHERE expires_at > now()");
+    kept.assert_whole(&kept.setup.start().await).await;
+    assert!(format_of(&kept.setup) > 1);
+}
+
+#[tokio::test]
+async fn a_secret_in_a_path_that_format_1_logged_is_masked_after_the_upgrade() {
+    for kind in Kind::both() {
+        let kept = Kept::copy(kind, 1).await;
+        let is_embedded = kept.kind.postgres.is_none();
+        let (path, token) = SLACK;
+        // As format 1 wrote its pages.
+        let settings = if is_embedded { "PRAGMA secure_delete = FAST;" } else { "" };
+        kept.setup.sql(&format!(
+            "{settings} UPDATE attempts SET url = 'https://chat.test{path}', \
+             response = CAST('no hook at {path}' AS {}) WHERE status_code = 500",
+            if is_embedded { "BLOB" } else { "BYTEA" }
+        ));
+
+        let server = kept.start_without_hold().await;
+        let is_masked = async || {
+            let attempts = server.list("webhook-logs?space=shop&error_label=HTTP_5XX").await;
+            (!json!(attempts).to_string().contains(token)).then_some(attempts)
+        };
+        let attempt = eventually("the log to be masked", is_masked).await.remove(0);
+        for (field, start) in [("url", "https://chat.test/services/"), ("response", "no hook at")] {
+            let shown = text(&attempt[field]);
+            assert!(shown.starts_with(start) && shown.contains("***"), "{shown}");
+        }
+        let in_clear = format!("attempts WHERE url LIKE '%{token}%'");
+        let is_rewritten = async || (kept.setup.count_rows(&in_clear) == 0).then_some(());
+        eventually("the rows to be rewritten", is_rewritten).await;
+        if is_embedded {
+            kept.setup.until_the_files_lack(token).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn payloads_that_format_1_left_in_free_pages_are_gone_after_the_upgrade() {
+    let kept = Kept::copy(Kind::embedded(), 1).await;
+    kept.setup.sql(&format!(
+        "PRAGMA secure_delete = OFF;
+         INSERT INTO events (seq, id, space, name, api_version, created_at, version, bytes, data)
+         SELECT seq + 100000, id, space, name, api_version, created_at, version, 3000, '{}'
+         FROM events LIMIT 200;
+         DELETE FROM events WHERE seq > 100000",
+        "forget-me-".repeat(300)
+    ));
+    assert!(kept.setup.stored_text().contains("forget-me-"));
+
+    let server = kept.start_without_hold().await;
+    kept.setup.until_the_files_lack("forget-me-").await;
+    assert_eq!(server.list("events?space=busy").await.len(), 1030);
 }
 
 #[tokio::test]
@@ -168,7 +296,7 @@ async fn keep_the_present_format() {
             })
             .await;
         let server = mailing(kind.setup(), &smtp).start().await;
-        let folder = stores().join(server.setup.number("SELECT format FROM head").to_string());
+        let folder = stores().join(format_of(&server.setup).to_string());
         let mut kept = fill(&server, &receiver).await;
         smtp.connected(1).await;
         let is_summarised = "SELECT count(*) FROM head WHERE summarised = last_attempt";
@@ -182,9 +310,8 @@ async fn keep_the_present_format() {
         // Reading the secret has just added to it.
         kept["audit"] = server.get("audit").await.expect(200);
         let setup = server.stop().await;
-        for table in include_str!("../../../store/src/schema.sql").split("CREATE TABLE ").skip(1) {
-            let table = table.split(' ').next().unwrap();
-            assert!(setup.count_rows(table) > 0, "{table} has no row to keep");
+        for table in setup.tables() {
+            assert!(setup.count_rows(&table) > 0, "{table} has no row to keep");
         }
         kept["at"] = json!(jiff::Timestamp::now().to_string());
         fs::create_dir_all(&folder).unwrap();

@@ -2,6 +2,11 @@
 
 use crate::harness::*;
 
+/// A path as each service issues it, and the secret in it.
+pub const SLACK: (&str, &str) =
+    ("/services/T0AB12CD3/B0EF45GH6/x9YzQ2mL7pRt4VbN8cKs1WdF", "x9YzQ2mL7pRt4VbN8cKs1WdF");
+const ZAPIER: (&str, &str) = ("/hooks/catch/123456/bqzkfw/", "bqzkfw");
+
 #[tokio::test]
 async fn credentials_in_a_url_become_basic_auth_and_appear_nowhere() {
     let server = Setup::new().set("LOG_LEVEL", "debug").start().await;
@@ -24,6 +29,50 @@ async fn credentials_in_a_url_become_basic_auth_and_appear_nowhere() {
     for secret in ["p%40ss", "p@ss", "dTpwQHNzJTQw", "query-secret"] {
         assert!(!shown.contains(secret), "{secret} is in {shown}");
     }
+}
+
+#[tokio::test]
+async fn a_secret_in_a_path_reaches_the_receiver_and_appears_nowhere_else() {
+    for (path, secret) in [SLACK, ZAPIER] {
+        let server = Setup::new().set("LOG_LEVEL", "debug").start().await;
+        let receiver = Receiver::new(|Received { path, .. }| {
+            let moved = format!("Location: /new{path}\r\n");
+            Answer::with(302, &moved, format!("no hook at {path}").as_bytes())
+        })
+        .await;
+        let url = format!("http://127.0.0.1:{}{path}", receiver.port);
+        let attempt = server.attempt_at(&url, json!({"id": "chat"})).await;
+        let listed = server.list("webhooks").await.remove(0);
+        for masked in [&listed["url"], &attempt["url"], &attempt["response"]] {
+            assert!(text(masked).contains("***"), "{masked}");
+        }
+
+        let patch = json!({"url": listed["url"], "name": "Chat"});
+        assert_eq!(server.patch("webhooks/chat", patch).await.expect(200)["url"], url);
+        let elsewhere = text(&listed["url"]).replace("127.0.0.1", "127.0.0.2");
+        server.patch("webhooks/chat", json!({"url": elsewhere})).await.expect_problem(422, "mask");
+        let test = server.post("webhooks/chat/test", "").await.expect(200);
+        assert_eq!(receiver.requests().iter().map(|it| &it.path).collect::<Vec<_>>(), [path; 2]);
+
+        let reader = server.add_key(json!({"role": "read"})).await;
+        for shown in [
+            json!([listed, attempt, test]).to_string(),
+            reader.get("webhooks/chat").await.expect(200).to_string(),
+            reader.get("webhook-logs").await.expect(200).to_string(),
+            server.get("audit").await.text,
+            server.log(),
+        ] {
+            assert!(!shown.contains(secret), "{secret} is in {shown}");
+        }
+        assert!(!server.kill().await.stored_text().contains(secret), "{secret} is in the store");
+    }
+}
+
+#[tokio::test]
+async fn an_ordinary_path_stays_visible() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    assert_eq!(server.attempt_at(&receiver.url, json!({})).await["url"], receiver.url);
+    assert_eq!(server.list("webhooks").await[0]["url"], receiver.url);
 }
 
 #[tokio::test]

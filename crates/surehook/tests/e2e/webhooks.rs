@@ -145,6 +145,35 @@ async fn disabling_ends_every_open_delivery_and_refuses_replays() {
 }
 
 #[tokio::test]
+async fn enabling_right_after_disabling_sends_nothing_that_was_open() {
+    let (server, receiver) = (Server::start().await, Receiver::ok().await);
+    let (_, path) = server.add_webhook(&receiver.url, json!({"status": "paused"})).await;
+    server.publish_many(5000, |_| json!({})).await;
+    for status in ["disabled", "active"] {
+        server.patch(&path, json!({"status": status})).await.expect(200);
+    }
+    let fresh = server.publish(json!({})).await;
+    server.delivery(&fresh, "success").await;
+    server.list_until_empty("deliveries?state=pending").await;
+    assert_eq!(receiver.count(), 1);
+    let ended = server.list_of(5000, "deliveries?state=failed").await;
+    assert!(ended.iter().all(|it| it["failure_reason"] == "webhook_disabled"));
+}
+
+#[tokio::test]
+async fn a_patch_that_changes_nothing_leaves_no_trace() {
+    let server = Server::start().await;
+    let fields = json!({"name": "Shop", "timeout": "5s", "headers": {"X-Key": "s3cret"}});
+    let (webhook, path) = server.add_webhook(URL, fields.clone()).await;
+    until_past(&webhook["updated_at"]).await;
+    for same in [json!({}), fields, json!({"url": URL, "headers": {"X-Key": "***"}})] {
+        let patched = server.patch(&path, &same).await.expect(200);
+        assert_eq!(patched["updated_at"], webhook["updated_at"], "{same}");
+    }
+    server.list_of(0, "audit?action=webhook.updated").await;
+}
+
+#[tokio::test]
 async fn deleting_starts_nothing_new_and_keeps_the_log() {
     let (server, gate) = (Server::start().await, Gate::new());
     let held = gate.clone();

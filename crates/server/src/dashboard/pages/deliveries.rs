@@ -76,6 +76,12 @@ fn is_cancelled(delivery: &DeliveryView) -> bool {
     delivery.failure_reason == Some(FailureReason::Cancelled)
 }
 
+/// A success is open while a bulk replay sends it again.
+fn can_be_cancelled(delivery: &DeliveryView) -> bool {
+    let is_open = delivery.next_attempt_at.is_some() || delivery.waiting_for.is_some();
+    is_open || delivery.state == DeliveryState::Failed && !is_cancelled(delivery)
+}
+
 fn next_attempt(delivery: &DeliveryView) -> Markup {
     match (delivery.waiting_for, delivery.next_attempt_at) {
         (Some(WaitingFor::RetryDelay), at) => time(at),
@@ -173,7 +179,7 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
         WaitingFor::EarlierEvent => "An earlier event about the same object",
         WaitingFor::Paused => "The webhook to be resumed",
     });
-    let filter_note = |why| plain(format!("Failed, so the event was not left out: {why}"));
+    let filter_note = |why| plain(format!("Failed when the event was published: {why}"));
     let known = [
         ("Waiting for", waiting.map(plain)),
         ("Given up", it.failure_reason.map(words).map(plain)),
@@ -193,7 +199,7 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
             @if can_send_to(visit, &it.webhook) {
                 (action(visit, &format!("./deliveries/{id}/replay"), "Replay", "primary"))
             }
-            @if visit.may_manage() && it.state != DeliveryState::Success && !is_cancelled(&it) {
+            @if visit.may_manage() && can_be_cancelled(&it) {
                 (action(visit, &format!("./deliveries/{id}/cancel"), "Cancel delivery", ""))
             }
         }

@@ -14,12 +14,15 @@ use crate::{dashboard::visit::Visit, problem::Problem};
 const HEADING: &str = "\u{feff}id,sent_at,space,webhook,delivery,event,event_name,object_id,number,\
                        trigger,url,status_code,duration_ms,error_label,cause,detail,response\n";
 
+/// Few, as a client that reads nothing leaves a page in memory.
+const PAGE_ROWS: usize = 200;
+
 pub async fn history(visit: &Visit) -> Page {
     let (chosen, visit) = (filters::chosen::<AttemptQuery>(visit).await?, visit.clone());
     let read = move |cursor| {
         let (visit, chosen) = (visit.clone(), chosen.clone());
         async move {
-            let paging = Paging { cursor, ..Paging::first(1000) };
+            let paging = Paging { cursor, ..Paging::first(PAGE_ROWS) };
             Ok::<_, Problem>(visit.engine.attempts(&visit.caller, chosen.typed()?, paging).await?)
         }
     };

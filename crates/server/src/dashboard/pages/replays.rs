@@ -30,7 +30,8 @@ fn filters(visit: &Visit) -> Params {
         .query
         .get("webhook")
         .and_then(|id| visit.engine.masked_webhook(&visit.caller, &id.parse().ok()?).ok());
-    let filters = visit.query.fields_of::<DeliveryQuery>();
+    let mut filters = visit.query.fields_of::<DeliveryQuery>();
+    filters.0.extend(visit.query.only(&["include_cancelled"]).0);
     match webhook.filter(|_| filters.get("space").is_none()) {
         Some(webhook) => filters.with("space", webhook.space),
         None => filters,
@@ -51,16 +52,20 @@ pub async fn ask_to_replay(visit: &Visit) -> Page {
         .replay_in_bulk(&visit.caller, NewReplay { dry_run: true, ..filters.typed()? })
         .await?;
     let states = options("", DeliveryState::ALL.iter().rev(), words);
+    let cancelled =
+        [("false", "Leave out"), ("true", "Send too")].map(|(a, b)| (a.into(), b.into()));
+    let fields = Fields { values: &filters, problem: None };
     let explanation = html! {
         p {
             "This takes deliveries by their present state, creation time and last label. "
             "Each gets a fresh retry schedule and window, and live events go first."
         }
         form.filters action="./replays" {
-            @for (name, value) in filters.clone().without(&["state"]).0 {
+            @for (name, value) in filters.clone().without(&["state", "include_cancelled"]).0 {
                 input type="hidden" name=(name) value=(value);
             }
-            (Fields { values: &filters, problem: None }.choice("state", "State", states, ""))
+            (fields.choice("state", "State", states, ""))
+            (fields.choice("include_cancelled", "Cancelled deliveries", cancelled, ""))
             button { "Count again" }
         }
     };
@@ -123,6 +128,7 @@ fn selection(visit: &Visit, job: &BulkView) -> Markup {
         ("Space", Some(plain(&job.space))),
         ("Webhook", filter.webhook.as_ref().map(|id| webhook_link(visit, id))),
         ("State", filter.state.map(state)),
+        ("Cancelled", job.include_cancelled.then(|| plain("Sent too"))),
         ("Label", filter.error_label.map(label)),
         ("Event", filter.event.as_ref().map(plain)),
         ("Object", filter.object_id.as_ref().map(plain)),

@@ -1,24 +1,22 @@
 //! Exchanges a key or a portal link for a cookie.
 
 use axum::{
-    body::Body,
-    extract::State,
-    http::{HeaderMap, StatusCode, header},
+    extract::Request,
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use cookie::{Cookie, SameSite};
 use maud::html;
-use surehook_engine::{Config, Error};
+use surehook_engine::Error;
 
 use super::Page;
 use crate::{
-    App,
     dashboard::{
         layout,
         visit::{COOKIE, Params, Site, Visit, is_from_elsewhere},
         widgets::sentence,
     },
-    extract::{BodyLimit, SMALL_BYTES, read_body},
+    extract::{SMALL_BYTES, admission, read_body},
     problem::Problem,
 };
 
@@ -64,26 +62,15 @@ pub async fn show(site: Site) -> Response {
     }
 }
 
-/// Anyone may post it, so it stays below the size that takes from publishers' budget.
-struct SignInForm;
-
-impl BodyLimit for SignInForm {
-    fn limit(_: &Config) -> (usize, String) {
-        (SMALL_BYTES, "16 KiB for signing in".into())
-    }
-}
-
-pub async fn with_key(
-    site: Site,
-    State(app): State<App>,
-    headers: HeaderMap,
-    body: Body,
-) -> Response {
-    if is_from_elsewhere(&headers) {
+pub async fn with_key(site: Site, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    if is_from_elsewhere(&parts.headers) {
         return site
             .finish(Err(Problem::new(StatusCode::FORBIDDEN, "sign in from this site's own page")));
     }
-    let body = match read_body::<SignInForm>(body, &app).await {
+    // Anyone may post it, so it stays below the size that needs a share of memory.
+    let limit = (SMALL_BYTES, "16 KiB for signing in".into());
+    let body = match read_body(body, limit, &admission(&parts.extensions)).await {
         Ok((body, _)) => body,
         Err(problem) => return site.finish(Err(problem)),
     };
@@ -104,7 +91,7 @@ pub async fn with_key(
 }
 
 pub async fn out(visit: &Visit) -> Page {
-    visit.engine.sign_out(visit.token.as_deref().unwrap_or_default()).await?;
+    visit.engine.sign_out(&visit.caller, visit.token.as_deref().unwrap_or_default()).await?;
     Ok(enter(visit, "", visit.own_space.is_some(), "./login"))
 }
 

@@ -203,6 +203,7 @@ fn settings(it: &WebhookView) -> Markup {
     known_facts([
         (if it.url.is_some() { "URL" } else { "Posts to" }, Some(code(destination(it)))),
         ("Id", Some(code(&it.id))),
+        ("UID", it.uid.as_ref().map(code)),
         ("Space", Some(plain(&it.space))),
         ("Events", Some(code(joined(&it.events.0)))),
         ("Filter", it.filter.as_ref().map(code)),

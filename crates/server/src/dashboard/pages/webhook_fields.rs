@@ -64,12 +64,11 @@ pub fn events(visit: &Visit, fields: &Fields) -> Result<Markup, Problem> {
 }
 
 pub fn filter(fields: &Fields, tried: Option<&[FilterResult]>) -> Markup {
-    let help =
-        "Optional, in CEL. An event is sent if this is true, and also if it fails on the event.";
+    let help = "Optional, in CEL. An event is sent only if this is true for it.";
     let row = |it: &FilterResult| {
         let outcome = match (&it.filter_error, it.delivered) {
             (Some(why), _) => {
-                html! { (badge(Tone::Waiting, "Sent, as the filter fails")) small title=(why) { (why) } }
+                html! { (badge(Tone::Bad, "Not sent, as the filter fails")) small title=(why) { (why) } }
             }
             (None, true) => badge(Tone::Good, "Sent"),
             (None, false) => badge(Tone::Idle, "Filtered out"),

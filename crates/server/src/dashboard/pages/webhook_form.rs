@@ -39,6 +39,7 @@ fn render(visit: &Visit, webhook: Option<&WebhookView>, values: &Params, outcome
         None => ("Add webhook", "Create webhook", "webhooks".into()),
     };
     let url_help = "Events are posted here. Retries and replays go to the current URL.";
+    let uid_help = "Optional. Your own id for it, to use in the API. It is unique in the space.";
     let headers_help = "One a line. Values are stored encrypted, and shown as ***.";
     let emails_help = "Up to five addresses to tell when it fails.";
     let profile_help = "The defaults for the signature, retries and limits.";
@@ -54,6 +55,7 @@ fn render(visit: &Visit, webhook: Option<&WebhookView>, values: &Params, outcome
             (fields.text("url", "URL", "https://example.com/webhooks", url_help))
             (sections::telegram(&fields))
             (fields.text("name", "Name", "Order service", "Optional."))
+            (fields.text("uid", "UID", "orders", uid_help))
             (sections::events(visit, &fields)?)
             (sections::filter(&fields, outcome.as_ref().ok().and_then(Option::as_deref)))
             (fields.lines("headers", "Custom headers", "X-API-Key: …", headers_help))

@@ -15,8 +15,8 @@ use crate::{
     problem::Problem,
 };
 
-pub const MAIN: [&str; 8] =
-    ["space", "url", "name", "events", "filter", "headers", "alert_emails", "profile"];
+pub const MAIN: [&str; 9] =
+    ["space", "url", "name", "uid", "events", "filter", "headers", "alert_emails", "profile"];
 pub const TELEGRAM: [&str; 4] =
     ["telegram.bot_token", "telegram.chat_id", "telegram.message_thread_id", "telegram.template"];
 pub const OAUTH2: [&str; 6] = [

@@ -9,14 +9,14 @@ mod session;
 mod statement;
 mod tls;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use self::endpoint::Endpoint;
 use self::{
     session::{Rows, Session},
     statement::Statement,
 };
-use super::{Cells, Cellwise, Connection, EachRow, Row, Value};
+use super::{Cells, Cellwise, Connection, EachRow, Row, Script, Value};
 use crate::{Error, Result};
 
 /// Every query here has an index made for it. Statistics lag behind tables that grow this fast, so
@@ -42,11 +42,17 @@ pub const WRITE_LOCK: i32 = 1;
 const INSIST_ON_FSYNC: &str = "SELECT set_config('synchronous_commit', 'on', true)
                                WHERE current_setting('synchronous_commit') = 'off'";
 
+/// Longer than the server's own limit, so it ends only the wait for a server that has gone silent.
+const ANSWER_TIME: Duration = Duration::from_secs(15);
+/// A migration may have to index a large table.
+const MIGRATION_TIME: Duration = Duration::from_hours(24);
+
 pub struct Postgres {
     endpoint: Arc<Endpoint>,
     session: Option<Session>,
     unsent: Vec<Statement>,
     in_transaction: bool,
+    is_migrating: bool,
     has_reconnected: bool,
 }
 
@@ -59,6 +65,7 @@ impl Postgres {
             session,
             unsent: Vec::new(),
             in_transaction: false,
+            is_migrating: false,
             has_reconnected: false,
         })
     }
@@ -88,7 +95,8 @@ impl Postgres {
             None => return Err(Error::Unavailable("the connection broke".into())),
         };
         self.has_reconnected |= is_fresh;
-        let result = session.run(statements);
+        let is_slow = self.in_transaction && self.is_migrating;
+        let result = session.run(statements, if is_slow { MIGRATION_TIME } else { ANSWER_TIME });
         match result {
             Ok(_) | Err(Error::Fault(_)) => self.session = Some(session),
             // A connection that broke while it was idle is no outage.
@@ -144,7 +152,7 @@ impl Connection for Postgres {
     }
 
     fn begin(&mut self) -> Result<()> {
-        self.in_transaction = true;
+        (self.in_transaction, self.is_migrating) = (true, false);
         let lock =
             format!("{INSIST_ON_FSYNC}; SELECT pg_advisory_xact_lock({LOCK_FAMILY}, {WRITE_LOCK})");
         self.unsent = vec![Statement::script(BEGIN), Statement::script(&lock)];
@@ -170,7 +178,12 @@ impl Connection for Postgres {
         std::mem::take(&mut self.has_reconnected)
     }
 
-    fn create_schema(&mut self, schema: &str) -> Result<bool> {
+    fn clock_micros(&mut self) -> Result<i64> {
+        let sql = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
+        (self as &mut super::Db).one(sql, &[], |row| row.take())
+    }
+
+    fn has_tables(&mut self) -> Result<bool> {
         let sql = "SELECT count(DISTINCT n.oid), count(c.oid) FROM pg_namespace n
                    LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'head'
                    WHERE n.nspname = 'surehook'";
@@ -180,13 +193,14 @@ impl Connection for Postgres {
         if !has_schema {
             self.defer(Statement::script("CREATE SCHEMA surehook"))?;
         }
-        if !has_tables {
-            self.defer(Statement::script(
-                &schema.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA"),
-            ))?;
-            self.defer(Statement::script(include_str!("extras.sql")))?;
-        }
-        Ok(!has_tables)
+        Ok(has_tables)
+    }
+
+    fn run_script(&mut self, script: &Script) -> Result<()> {
+        self.is_migrating = true;
+        let common = script.common.replace("INTEGER", "BIGINT").replace("BLOB", "BYTEA");
+        let scripts = ["SET LOCAL statement_timeout = 0", &common, script.postgres];
+        scripts.into_iter().try_for_each(|sql| self.defer(Statement::script(sql)))
     }
 }
 

@@ -9,9 +9,6 @@ use tokio_postgres::Client;
 use super::{Endpoint, statement::Statement};
 use crate::{Error, Result};
 
-/// Longer than the server's own limit, so it ends only the wait for a server that has gone silent.
-const ANSWER_TIME: Duration = Duration::from_secs(15);
-
 pub type Rows = Vec<tokio_postgres::Row>;
 
 pub struct Session {
@@ -27,9 +24,9 @@ impl Session {
     }
 
     /// Sends them all before waiting for the first answer.
-    pub fn run(&self, statements: &[Statement]) -> Result<Vec<Rows>> {
+    pub fn run(&self, statements: &[Statement], limit: Duration) -> Result<Vec<Rows>> {
         let answers = join_all(statements.iter().map(|it| it.run(&self.client)));
-        self.driver.wait(ANSWER_TIME, async { answers.await.into_iter().collect() })
+        self.driver.wait(limit, async { answers.await.into_iter().collect() })
     }
 
     pub fn is_closed(&self) -> bool {

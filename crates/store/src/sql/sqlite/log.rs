@@ -1,4 +1,4 @@
-//! Keeps the write-ahead log short, while holding up commits as little as it can.
+//! Keeps the write-ahead log short and free of deleted data, while holding up commits as little as it can.
 
 use std::{
     path::{Path, PathBuf},
@@ -7,11 +7,12 @@ use std::{
         mpsc::{SyncSender, sync_channel},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, ffi};
+use tokio::sync::oneshot;
 
 use super::BUSY_TIME;
 use crate::{Error, Result};
@@ -19,13 +20,22 @@ use crate::{Error, Result};
 /// Rare checkpoints write each hot page once instead of once every few commits.
 const CHECKPOINT_PAGES: i64 = 16_000;
 /// Checkpoints can reset the log only between reads. Past this size, the writer waits for that.
-const MAX_LOG_BYTES: u64 = 128 << 20;
+const LONG_LOG_BYTES: u64 = 128 << 20;
+/// Every commit waits as long as it does, so it is patient only if the log grows on and on.
+const SHORT_WAIT: Duration = Duration::from_millis(10);
+const LONG_WAIT: Duration = Duration::from_millis(500);
+/// After emptying the log, or failing to, the writer works this many times as long before it tries
+/// again.
+const REST_FACTOR: u32 = 50;
 
 pub struct Log {
     pub path: PathBuf,
-    /// Set when it holds something that has been erased.
-    pub must_empty: bool,
+    /// When it is to be emptied, and who waits for that.
+    empty_at: Option<Instant>,
+    waiters: Vec<oneshot::Sender<()>>,
+    rested_at: Instant,
     commits: u64,
+    has_grown: bool,
     checkpointing: Arc<Mutex<()>>,
     /// Tells the checkpointer of commits, and ends it when dropped.
     checkpointer: SyncSender<()>,
@@ -36,40 +46,87 @@ pub struct Log {
 impl Log {
     pub fn of(database: &Path) -> Result<Self> {
         let checkpointing = Arc::<Mutex<()>>::default();
-        Ok(Self {
+        let mut log = Self {
             path: format!("{}-wal", database.display()).into(),
-            must_empty: false,
+            empty_at: None,
+            waiters: Vec::new(),
+            rested_at: Instant::now(),
             commits: 0,
+            has_grown: false,
             checkpointer: checkpoint_in_background(database, checkpointing.clone())?,
             checkpointing,
             stuck_at: None,
-        })
+        };
+        // The last process may have died between a deletion and its scrub.
+        if log.bytes() > 0 {
+            log.scrub(Duration::from_secs(2));
+        }
+        Ok(log)
     }
 
-    /// Call it after each commit.
-    pub fn tend(&mut self, writer: &Connection) -> Result<()> {
-        self.commits += 1;
+    fn bytes(&self) -> u64 {
+        self.path.metadata().map_or(0, |it| it.len())
+    }
+
+    pub fn scrub(&mut self, within: Duration) -> oneshot::Receiver<()> {
+        let (at, (waiter, done)) = (Instant::now() + within, oneshot::channel());
+        self.empty_at = Some(self.empty_at.map_or(at, |earlier| earlier.min(at)));
+        self.waiters.retain(|it| !it.is_closed());
+        self.waiters.push(waiter);
+        done
+    }
+
+    pub fn must_be_emptied(&self) -> bool {
+        self.empty_at.is_some()
+    }
+
+    pub fn committed(&mut self) {
+        (self.commits, self.has_grown) = (self.commits + 1, true);
         let _ = self.checkpointer.try_send(());
-        if checkpoint(writer, "NOOP")?.pages >= CHECKPOINT_PAGES {
+        if self.commits.is_multiple_of(16) && self.bytes() > LONG_LOG_BYTES {
+            self.scrub(Duration::ZERO);
+        }
+    }
+
+    /// Call it between transactions.
+    pub fn tend(&mut self, writer: &Connection) -> Result<()> {
+        if std::mem::take(&mut self.has_grown)
+            && checkpoint(writer, "NOOP")?.pages >= CHECKPOINT_PAGES
+        {
             checkpoint(writer, "PASSIVE")?;
         }
-        let is_long = || self.path.metadata().is_ok_and(|it| it.len() > MAX_LOG_BYTES);
-        if self.must_empty || self.commits.is_multiple_of(16) && is_long() {
-            // SQLite does not wait for another checkpoint, and would skip this one.
-            let _turn = self.checkpointing.lock();
-            writer.execute_batch("PRAGMA secure_delete = FAST")?;
-            // A long read, such as a backup, must not hold up one commit after another.
-            if self.stuck_at.is_some()
-                && self.stuck_at == Some(checkpoint(writer, "PASSIVE")?.copied)
-            {
+        let (started, checkpointing) = (Instant::now(), self.checkpointing.clone());
+        if self.empty_at.is_none_or(|at| started < at.max(self.rested_at)) {
+            return Ok(());
+        }
+        // SQLite does not wait for another checkpoint, and would skip this one.
+        let Some(_turn) = checkpointing.try_lock_for(SHORT_WAIT) else { return Ok(()) };
+        let result = self.empty(writer);
+        let rest = (started.elapsed() * REST_FACTOR).min(Duration::from_secs(5));
+        self.rested_at = Instant::now() + if result.is_ok() { rest } else { rest.max(LONG_WAIT) };
+        result
+    }
+
+    fn empty(&mut self, writer: &Connection) -> Result<()> {
+        // A long read, such as a backup, must not hold up one commit after another.
+        if self.stuck_at.is_some() {
+            let Checkpoint { pages, copied, .. } = checkpoint(writer, "PASSIVE")?;
+            if self.stuck_at == Some(copied) && copied < pages {
                 return Ok(());
             }
-            writer.busy_timeout(Duration::from_millis(500))?;
-            let emptied = checkpoint(writer, "TRUNCATE");
-            writer.busy_timeout(BUSY_TIME)?;
-            let Checkpoint { was_blocked, copied, .. } = emptied?;
-            self.must_empty &= was_blocked;
-            self.stuck_at = was_blocked.then_some(copied);
+        }
+        writer.busy_timeout(if self.bytes() > 4 * LONG_LOG_BYTES {
+            LONG_WAIT
+        } else {
+            SHORT_WAIT
+        })?;
+        let emptied = checkpoint(writer, "TRUNCATE");
+        writer.busy_timeout(BUSY_TIME)?;
+        let Checkpoint { was_blocked, copied, .. } = emptied?;
+        self.stuck_at = was_blocked.then_some(copied);
+        if !was_blocked {
+            self.empty_at = None;
+            self.waiters.drain(..).for_each(|waiter| _ = waiter.send(()));
         }
         Ok(())
     }

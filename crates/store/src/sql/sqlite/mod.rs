@@ -5,13 +5,15 @@ mod log;
 use std::{path::Path, rc::Rc, time::Duration};
 
 use rusqlite::{ErrorCode, Statement, types};
+use tokio::sync::oneshot;
 
 use self::log::Log;
-use super::{Cells, Cellwise, Connection, EachRow, Row, Value};
-use crate::{Error, Result};
+use super::{Cells, Cellwise, Connection, EachRow, Row, Script, Value};
+use crate::{Error, Result, clock};
 
 /// `synchronous = FULL` makes each commit wait for fsync, which is the promise behind a 202.
-/// SQLite's own checkpoints are off, since they hide their errors.
+/// SQLite's own checkpoints are off, since they hide their errors. `secure_delete` overwrites
+/// whatever is deleted.
 const WRITER_SETTINGS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -19,7 +21,7 @@ const WRITER_SETTINGS: &str = "
     PRAGMA wal_autocheckpoint = 0;
     PRAGMA journal_size_limit = 100000000;
     PRAGMA cache_size = -16000;
-    PRAGMA secure_delete = FAST;
+    PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
 ";
 /// The read opens the log's file now, while a descriptor is sure to be free.
@@ -117,11 +119,8 @@ impl Connection for Sqlite {
 
     fn commit(&mut self) -> Result<()> {
         self.execute("COMMIT", &[])?;
-        if let Some(log) = &mut self.log
-            && let Err(error) = log.tend(&self.connection)
-        {
-            tracing::warn!(%error, "could not empty the write-ahead log");
-        }
+        self.log.iter_mut().for_each(Log::committed);
+        self.tend_log();
         Ok(())
     }
 
@@ -134,9 +133,20 @@ impl Connection for Sqlite {
         Some(outside + outside.min(inside as u64))
     }
 
-    fn leave_no_trace(&mut self) -> Result<()> {
-        self.log.iter_mut().for_each(|log| log.must_empty = true);
-        Ok(self.connection.execute_batch("PRAGMA secure_delete = ON")?)
+    fn scrub_log(&mut self, within: Duration) -> Option<oneshot::Receiver<()>> {
+        self.log.as_mut().map(|log| log.scrub(within))
+    }
+
+    fn tend_log(&mut self) -> bool {
+        let Some(log) = &mut self.log else { return false };
+        if let Err(error) = log.tend(&self.connection) {
+            tracing::warn!(%error, "could not empty the write-ahead log");
+        }
+        log.must_be_emptied()
+    }
+
+    fn clock_micros(&mut self) -> Result<i64> {
+        Ok(clock::system_micros())
     }
 
     fn rollback(&mut self) {
@@ -148,12 +158,12 @@ impl Connection for Sqlite {
         }
     }
 
-    fn create_schema(&mut self, schema: &str) -> Result<bool> {
-        let is_new = !self.connection.table_exists(None::<&str>, "head")?;
-        if is_new {
-            self.connection.execute_batch(schema)?;
-        }
-        Ok(is_new)
+    fn has_tables(&mut self) -> Result<bool> {
+        Ok(self.connection.table_exists(None::<&str>, "head")?)
+    }
+
+    fn run_script(&mut self, script: &Script) -> Result<()> {
+        Ok(self.connection.execute_batch(script.common)?)
     }
 }
 

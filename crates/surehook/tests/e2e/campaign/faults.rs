@@ -224,7 +224,7 @@ async fn flood(node: &Api) -> Vec<String> {
         String::from_utf8(reply).unwrap()
     };
     let replies = join_all(clients.into_iter().map(finish)).await;
-    assert!(replies.iter().any(|reply| reply.starts_with("HTTP/1.1 503")));
+    assert!(replies.iter().any(|reply| matches!(reply.split(' ').nth(1), Some("429" | "503"))));
     let accepted = replies.iter().filter(|reply| reply.starts_with("HTTP/1.1 202"));
     let bodies =
         accepted.map(|reply| reply.split_once("\r\n\r\n").unwrap().1.parse::<Value>().unwrap());

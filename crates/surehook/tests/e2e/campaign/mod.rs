@@ -141,7 +141,7 @@ impl Round {
             let event = node.get(&format!("events/{first}")).await.text;
             panic!("{first} to {last} never arrived: {event} {:#?}", self.diary);
         }
-        assert!(refusals.is_subset(&[503].into()), "{refusals:?}");
+        assert!(refusals.is_subset(&[429, 503].into()), "{refusals:?}");
         assert!(peak < MOST_MEGABYTES);
         for node in &self.nodes {
             eventually("health", async || (node.get("/health").await.status == 200).then_some(()))

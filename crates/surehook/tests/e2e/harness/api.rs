@@ -74,6 +74,15 @@ impl Api {
         client
     }
 
+    /// The start of a request with this key, for [`Self::send_raw`], up to where its body begins.
+    pub fn raw_head(&self, method: &str, path: &str, body_length: usize) -> String {
+        format!(
+            "{method} /api/v1/{path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {}\r\n\
+             Connection: close\r\nContent-Length: {body_length}\r\n\r\n",
+            self.key
+        )
+    }
+
     /// A command that talks to this server. `more` is for arguments with spaces in them.
     pub fn cli(&self, arguments: &str, more: &[&str]) -> Run {
         let variables = [("SUREHOOK_URL", &self.url), ("SUREHOOK_KEY", &self.key)];
@@ -136,6 +145,12 @@ impl Api {
 
     pub async fn add_space(&self, id: &str) {
         self.post("spaces", json!({"id": id})).await.expect(201);
+    }
+
+    /// Makes a space, and returns a key for it.
+    pub async fn add_customer(&self, space: &str, role: &str) -> Api {
+        self.add_space(space).await;
+        self.add_key(json!({"role": role, "space": space})).await
     }
 
     pub async fn add_key(&self, fields: Value) -> Api {

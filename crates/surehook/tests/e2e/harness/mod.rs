@@ -34,19 +34,28 @@ pub use self::{
     visitor::Visitor,
 };
 
-/// Polls until `check` gives a value. The limit only ends a test that would never pass.
+/// The limit on a wait. It only ends a test that would never pass.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// Polls until `check` gives a value.
 pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(value) = check().await {
             return value;
         }
-        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(started.elapsed() < LONGEST_WAIT, "gave up waiting for {what}");
         tokio::time::sleep(
             (started.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(200)),
         )
         .await;
     }
+}
+
+/// Waits for a future, for no longer than [`eventually`] polls.
+pub async fn in_the_end<T>(what: &str, future: impl Future<Output = T>) -> T {
+    let outcome = tokio::time::timeout(LONGEST_WAIT, future).await;
+    outcome.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 /// For what can only be waited for by the clock, such as the end of an overlap.

@@ -71,12 +71,14 @@ pub struct Postgres {
     folder: TempDir,
     server: Mutex<Option<Child>>,
     pooler: Mutex<Option<Child>>,
+    variables: Mutex<Vec<(&'static str, String)>>,
 }
 
 impl Postgres {
     pub fn start() -> Arc<Self> {
-        let (server, pooler) = Default::default();
-        let postgres = Self { address: super::free_address(), folder: folder(), server, pooler };
+        let (server, pooler, variables) = Default::default();
+        let postgres =
+            Self { address: super::free_address(), folder: folder(), server, pooler, variables };
         run(Command::new("cp").arg("-R").arg(&*TEMPLATE).arg(postgres.folder.path().join("data")));
         postgres.write("pg_hba.conf", "host all all 127.0.0.0/8 trust");
         postgres.start_again(&[]);
@@ -104,6 +106,7 @@ impl Postgres {
         let (host, port) = (self.address.ip().to_string(), self.address.port().to_string());
         let mut command = unprivileged("postgres");
         command
+            .envs(self.variables.lock().clone())
             .arg("-D")
             .arg(self.folder.path().join("data"))
             .args(["-h", &host, "-p", &port, "-k", ""]);
@@ -111,6 +114,13 @@ impl Postgres {
         wait_until(|| {
             Command::new("pg_isready").args(["-q", "-d", &self.url()]).status().unwrap().success()
         });
+    }
+
+    /// Later starts get these environment variables too.
+    pub(super) fn restart_with(&self, variables: Vec<(&'static str, String)>) {
+        end(&self.server, Signal::INT);
+        *self.variables.lock() = variables;
+        self.start_again(&[]);
     }
 
     /// Stops it as a crash would: without a checkpoint, and with connections cut.

@@ -20,7 +20,7 @@ pub const ADMIN_KEY: &str = "admin-key-for-tests";
 #[derive(Clone)]
 pub struct Setup {
     folder: Arc<TempDir>,
-    postgres: Option<Arc<Postgres>>,
+    pub(super) postgres: Option<Arc<Postgres>>,
     settings: BTreeMap<String, String>,
     shell_setup: String,
 }
@@ -116,6 +116,17 @@ impl Setup {
         }
     }
 
+    pub fn tables(&self) -> Vec<String> {
+        if let Some(postgres) = &self.postgres {
+            let sql = "SELECT tablename FROM pg_tables WHERE schemaname = 'surehook'";
+            return postgres.sql(sql).lines().map(Into::into).collect();
+        }
+        let sqlite = self.sqlite();
+        let mut names =
+            sqlite.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
+        names.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    }
+
     pub async fn until_no_transaction_is_open(&self) {
         let sql = match self.postgres {
             Some(_) => "SELECT count(*) FROM pg_stat_activity WHERE state LIKE 'idle in trans%'",
@@ -138,6 +149,11 @@ impl Setup {
         let files =
             std::fs::read_dir(folder).unwrap().flat_map(|it| std::fs::read(it.unwrap().path()));
         String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into()
+    }
+
+    pub async fn until_the_files_lack(&self, words: &str) {
+        let is_gone = async || (!self.stored_text().contains(words)).then_some(());
+        eventually(&format!("{words} to leave the store's files"), is_gone).await;
     }
 
     pub async fn start(&self) -> Server {

@@ -1,14 +1,20 @@
 //! A webhook's URL.
 
+mod path;
+
 use std::{fmt, str::FromStr};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::percent_decode_str;
 use url::{Host, Position, Url};
 
-use crate::{secret::MASK, text::one_line};
+use crate::{
+    secret::{MASK, Redactor},
+    text::one_line,
+};
 
-/// An `http` or `https` URL. Its password and query values are secrets: show [`Target::masked`].
+/// An `http` or `https` URL. Its password, its query values and the tokens in its path are secrets:
+/// show [`Target::masked`].
 #[derive(Clone, PartialEq, Eq)]
 pub struct Target(Url);
 
@@ -43,6 +49,11 @@ impl Target {
         &self.0
     }
 
+    /// Where a `Location` header leads. A very long one is ignored, as parsing it would be slow.
+    pub(crate) fn resolve(&self, location: &str) -> Option<Url> {
+        self.0.join(Some(location).filter(|it| it.len() <= 4096)?).ok()
+    }
+
     /// The base64 for a `Basic` authorization, if the URL holds a user or password.
     pub fn credentials(&self) -> Option<String> {
         has_credentials(&self.0).then(|| {
@@ -67,6 +78,7 @@ impl Target {
         } else if url.username() == MASK && has_credentials(earlier) {
             let _ = url.set_username(earlier.username());
         }
+        url.set_path(&path::unmasked(url.path(), earlier.path()));
         let mut hidden: Vec<_> =
             earlier.query().into_iter().flat_map(|query| query.split('&')).collect();
         let restore = |pair: &str| match hidden.iter().position(|old| mask_pair(old) == pair) {
@@ -80,7 +92,14 @@ impl Target {
     }
 
     pub fn is_masked(&self) -> bool {
-        self.secrets().any(|secret| secret == MASK)
+        self.secrets().any(|secret| secret == MASK) || self.0.path().split('/').any(|it| it == MASK)
+    }
+
+    /// Masks this URL's secrets in other text.
+    pub fn redact(&self, text: &str) -> String {
+        let path = self.0.path();
+        let text = path::masked(path).map_or(text.into(), |masked| text.replace(path, &masked));
+        Redactor::new(self.secrets()).redact(&text, usize::MAX)
     }
 
     /// Each secret in the URL, in each form in which a receiver might echo it.
@@ -88,7 +107,9 @@ impl Target {
         let query = self.0.query().into_iter().flat_map(|query| query.split('&'));
         (query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value)))
             .chain(self.0.password().or(Some(self.0.username())))
-            .flat_map(|raw| [raw.into(), percent_decode_str(raw).decode_utf8_lossy().into()])
+            .map(String::from)
+            .chain(path::secrets(self.0.path()))
+            .flat_map(|raw| [percent_decode_str(&raw).decode_utf8_lossy().into(), raw])
             .chain(self.credentials())
     }
 }
@@ -107,6 +128,9 @@ pub(crate) fn mask(mut url: Url) -> Url {
         let _ = url.set_password(Some(MASK));
     } else if has_credentials(&url) {
         let _ = url.set_username(MASK);
+    }
+    if let Some(path) = path::masked(url.path()) {
+        url.set_path(&path);
     }
     if let Some(query) = url.query() {
         url.set_query(Some(&query.split('&').map(mask_pair).collect::<Vec<_>>().join("&")));
@@ -149,3 +173,40 @@ impl fmt::Debug for Target {
 }
 
 json_string!(Target, utoipa::openapi::ObjectBuilder::new().examples(["https://example.com/hooks"]));
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn target(text: &str) -> Target {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_masked_path_is_restored_at_the_same_origin_only() {
+        let url = target("https://zap.test/hooks/catch/123456/abcdef/?a=b");
+        assert_eq!(url.masked().to_string(), "https://zap.test/hooks/catch/***/***/?a=***");
+        assert_eq!(url.masked().masked(), url.masked());
+        assert!(!url.is_masked());
+        assert_eq!(url.masked().unmasked_from(&url), url);
+        assert_eq!(
+            target("https://zap.test/hooks/catch/***/other").unmasked_from(&url),
+            target("https://zap.test/hooks/catch/123456/other")
+        );
+        for moved in ["https://other.test/hooks/catch/***/***/", "https://zap.test/***"] {
+            let moved = target(moved);
+            assert_eq!(moved.clone().unmasked_from(&url), moved);
+            assert!(moved.is_masked());
+        }
+    }
+
+    #[test]
+    fn an_echo_of_the_path_is_redacted() {
+        let url = target("https://zap.test/hooks/catch/123456/abcdef/");
+        assert_eq!(url.redact(&url.to_string()), url.masked().to_string());
+        assert_eq!(url.redact(r"no 123456/abcdef or 123456\/abcdef"), "no *** or ***");
+        let short = target("https://shop.test/key/abc");
+        assert_eq!(short.redact("Cannot POST /key/abc"), "Cannot POST /key/***");
+        assert_eq!(Redactor::new(short.secrets()).redact("POST /key/abc", 99), "POST ***");
+    }
+}
