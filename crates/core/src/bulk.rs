@@ -77,7 +77,7 @@ impl Bulk {
             None => matches!(progress.state, DeliveryState::Failed | DeliveryState::Scheduled),
         };
         let is_cancelled = progress.failure_reason == Some(FailureReason::Cancelled);
-        // One that has ended since is news, unless a recover was about to reach it.
+        // A replay leaves out deliveries that have ended since it was asked for.
         is_in_state
             && (self.include_cancelled || !is_cancelled)
             && !delivery.is_erased()
@@ -116,7 +116,7 @@ impl Pace {
         const LARGEST: usize = 1000;
         // Nothing is sent until the job has put every event in its object's order.
         if webhook.is_held_for_order {
-            return Self { chunk: LARGEST, low_water: None };
+            return Self { chunk: LARGEST / 4, low_water: None };
         }
         let a_second =
             |count: usize, took: Duration| (count as f64 / took.as_secs_f64()).ceil() as usize;

@@ -164,6 +164,8 @@ pub struct Progress {
     pub attempt_count: u32,
     /// The attempts that the schedule has paid for: the first, and then retries.
     pub tries: u32,
+    /// Whether an outage has spared it a try since it was last opened.
+    pub was_spared: bool,
     /// Rises on ending and reopening, so that a failure that was in flight then changes nothing.
     pub generation: u32,
     /// When the next automatic attempt may start. Set exactly while the delivery is open, and
@@ -186,6 +188,7 @@ impl Progress {
             failure_reason: None,
             attempt_count: 0,
             tries: 0,
+            was_spared: false,
             generation: 0,
             due_at: Some(now),
             window_ends_at: now + policy.retry_window.duration(),
@@ -244,6 +247,7 @@ impl Progress {
         }
         let is_free = is_down || job.trigger == Trigger::Probe;
         self.tries += u32::from(on_schedule && !is_free);
+        self.was_spared |= on_schedule && is_free;
         let now = attempt.ended_at();
         // A success counts however late it is: the receiver has the event, and a record that
         // said otherwise would have someone send a payment twice.
@@ -271,15 +275,16 @@ impl Progress {
     /// Its receiver has turned out to be down. If that is why it is waiting out a delay, it gets
     /// that try back and joins the backlog, which drains when the outage ends.
     ///
-    /// One that has already waited out an outage does not. It may be the event that the receiver
-    /// cannot take, and would otherwise never use up its retries.
-    pub fn join_outage(&mut self, now: Timestamp) {
-        let has_had_free_attempts = self.generation == 0 && self.attempt_count > self.tries;
+    /// One that has been spared before does not. It may be an event that the receiver cannot take,
+    /// and would otherwise never use up its retries. Returns whether it has joined.
+    pub fn join_outage(&mut self, now: Timestamp) -> bool {
         let is_delayed = self.state == DeliveryState::Scheduled && self.due_at > Some(now);
-        if is_delayed && is_overload(self.status_code) && !has_had_free_attempts {
-            self.tries = self.tries.saturating_sub(1);
+        let joins = is_delayed && is_overload(self.status_code) && !self.was_spared;
+        if joins {
+            (self.tries, self.was_spared) = (self.tries.saturating_sub(1), true);
             self.due_at = Some(now);
         }
+        joins
     }
 
     /// Starts again with a fresh schedule and window. One that had ended leaves its order, and a

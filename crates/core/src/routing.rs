@@ -1,5 +1,7 @@
 //! Which webhooks an event goes to.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -26,13 +28,13 @@ impl Route {
     pub fn of(
         webhook: &Webhook,
         name: &EventName,
-        chosen: Option<&[WebhookId]>,
+        chosen: Option<&BTreeSet<WebhookId>>,
         judge: impl FnOnce(&Filter) -> Verdict,
     ) -> Self {
         if !webhook.events.matches(name) {
             return Self::Skip(Skip::NotSubscribed);
         }
-        if chosen.is_some_and(|names| !names.iter().any(|it| webhook.is_called(it))) {
+        if chosen.is_some_and(|names| !webhook.names().any(|it| names.contains(it))) {
             return Self::Skip(Skip::NotChosen);
         }
         if webhook.is_unreadable {

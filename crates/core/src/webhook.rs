@@ -90,7 +90,7 @@ with_policy_fields! {
     pub struct WebhookFields {
         /// An id that is unique on the server. On create only, with a key that covers all spaces.
         pub id: Option<WebhookId>,
-        /// Your own name for it, unique in its space. It works in place of the id once the space
+        /// Your own id for it, unique in its space. It works in place of the id once the space
         /// is known.
         #[serde(deserialize_with = "nullable")]
         pub uid: Option<Option<WebhookId>>,
@@ -133,9 +133,15 @@ impl Webhook {
                                   events and other settings again, and then recover it";
 
     /// A stand-in that sends nothing, and keeps every event of its space until it is repaired.
-    pub fn unreadable(seq: WebhookSeq, space: SpaceSeq, id: WebhookId) -> Self {
+    pub fn unreadable(
+        seq: WebhookSeq,
+        space: SpaceSeq,
+        id: WebhookId,
+        uid: Option<WebhookId>,
+    ) -> Self {
         let fields = WebhookFields {
             id: Some(id),
+            uid: Some(uid),
             url: "https://unreadable.invalid/".parse().ok(),
             status: Some(WebhookStatus::Paused),
             ..WebhookFields::default()
@@ -192,7 +198,8 @@ impl Webhook {
             let is_given = fields.url.is_some() || fields.telegram.is_some();
             require(is_given, "url", Self::UNREADABLE)?;
             require(fields.events.is_some(), "events", Self::UNREADABLE)?;
-            let fields = WebhookFields { id: Some(self.id), ..fields };
+            let fields =
+                WebhookFields { id: Some(self.id), uid: fields.uid.or(Some(self.uid)), ..fields };
             let repaired = Self::create(self.seq, self.space, fields, profiles, now)?;
             return Ok(Self { health: self.health, ..repaired });
         }
@@ -205,8 +212,13 @@ impl Webhook {
 
         let kind = policy.signature.scheme().key_kind();
         let brought = SigningKey::brought(kind, fields.secret, fields.private_key)?;
-        let keys = (brought.map(Keyring::new).or_else(|| self.keys.converted(kind)))
-            .unwrap_or_else(|| Keyring::new(SigningKey::generate(kind)));
+        let kept = self.keys.converted(kind);
+        let keys = match (brought, kept) {
+            // Giving the present key again must not end the overlap of a rotation.
+            (Some(key), Some(kept)) if kept.newest().key.is_same(&key) => kept,
+            (Some(key), _) => Keyring::new(key),
+            (None, kept) => kept.unwrap_or_else(|| Keyring::new(SigningKey::generate(kind))),
+        };
 
         let destination = Destination::new(fields.url, fields.telegram, Some(self.destination))?;
         let oauth2 = patched(self.oauth2, fields.oauth2, "oauth2", OAuth2::new)?;
@@ -244,9 +256,13 @@ impl Webhook {
         webhook.check().map(|()| webhook.with_status(status, now))
     }
 
-    /// Whether `name` is its id or its uid.
+    /// Its id, and its uid if that is another.
+    pub fn names(&self) -> impl Iterator<Item = &WebhookId> {
+        [&self.id].into_iter().chain(self.uid.as_ref().filter(|uid| **uid != self.id))
+    }
+
     pub fn is_called(&self, name: &WebhookId) -> bool {
-        self.id == *name || self.uid.as_ref() == Some(name)
+        self.names().any(|it| it == name)
     }
 
     /// Whether the two would be stored alike, but for the time of the last change.

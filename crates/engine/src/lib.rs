@@ -59,6 +59,7 @@ pub struct Engine {
     heartbeat: health::Heartbeat,
     test_sends: TestSends,
     filter_trials: Resource,
+    session_owners: SessionOwners,
     dispatcher: dispatch::Handle,
     tokens: dispatch::Tokens,
     /// Wakes the runner when a job is made through this node.
@@ -84,6 +85,7 @@ impl Engine {
             config,
             heartbeat,
             test_sends,
+            session_owners: SessionOwners::default(),
             filter_trials: Resource::new("filter trials", 3).at_most(1),
             dispatcher,
             tokens,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     body::{Body, Bytes, HttpBody},
-    http::Method,
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use http_body_util::BodyExt;
@@ -17,9 +17,8 @@ const BODY_BYTES: usize = 128 << 20;
 const REPLY_BYTES: usize = 96 << 20;
 /// A smaller reply goes straight into the socket's buffer.
 const SMALL_REPLY_BYTES: usize = 64 << 10;
-/// A request that has changed something must get its answer, which is never larger than this but
-/// for a test's payload.
-const SMALL_RESULT_BYTES: usize = 512 << 10;
+/// What a streamed reply is charged, for the part of it that is in memory.
+const STREAM_BYTES: usize = 1 << 20;
 
 pub struct Limits {
     connections: Resource,
@@ -52,46 +51,51 @@ impl Admission {
         self.holder.lock().0
     }
 
-    /// Counts the connection as `owner`'s, until it closes or carries another's request. The
-    /// platform's are not counted, as it publishes for every space through them.
-    pub fn claim(&self, owner: Owner) -> Result<(), Exhausted> {
+    /// Makes the connection `owner`'s, until it closes or carries another's request. If it
+    /// `is_counted`, it takes one of the owner's share of connections.
+    pub fn claim(&self, owner: Owner, is_counted: bool) -> Result<(), Exhausted> {
         let mut holder = self.holder.lock();
-        if holder.0 != owner {
+        if (holder.0, holder.1.is_some()) != (owner, is_counted) {
             *holder = (Owner::Anonymous, None);
-            let permit =
-                (owner != Owner::Platform).then(|| self.limits.connections.try_take(owner, 1));
+            let permit = is_counted.then(|| self.limits.connections.try_take(owner, 1));
             *holder = (owner, permit.transpose()?);
         }
         Ok(())
     }
 
-    pub fn bodies(&self) -> &Resource {
-        &self.limits.bodies
+    pub async fn take_for_body(
+        &self,
+        bytes: usize,
+        deadline: impl Future,
+    ) -> Result<Permit, Exhausted> {
+        self.limits.bodies.take_before(self.owner(), bytes, deadline).await
     }
 
     /// Charges a large reply until the client has taken it, or refuses it.
-    pub async fn charge(&self, method: &Method, response: Response) -> Response {
-        let small = if method.is_safe() { SMALL_REPLY_BYTES } else { SMALL_RESULT_BYTES };
-        let size = response.body().size_hint().exact().unwrap_or_default() as usize;
-        if size <= small {
+    pub fn charge(&self, response: Response) -> Response {
+        let size = response.body().size_hint().exact().map(|it| it as usize);
+        if size.is_some_and(|size| size <= SMALL_REPLY_BYTES) {
             return response;
         }
-        let permit = match self.limits.replies.try_take(self.owner(), size) {
-            Ok(permit) => permit,
+        // Sending such a request again would do its work twice. These replies are never very large.
+        let must_arrive = matches!(response.status(), StatusCode::CREATED | StatusCode::ACCEPTED);
+        let permit = match self.limits.replies.try_take(self.owner(), size.unwrap_or(STREAM_BYTES))
+        {
+            Ok(permit) => Arc::new(permit),
+            Err(_) if must_arrive => return response,
             Err(exhausted) => return Problem::from(exhausted).into_response(),
         };
-        let (parts, body) = response.into_parts();
-        let bytes = body.collect().await.expect("a body of known size is in memory").to_bytes();
-        Response::from_parts(
-            parts,
-            Body::from(Bytes::from_owner(Charged { bytes, _permit: permit })),
-        )
+        let (mut parts, body) = response.into_parts();
+        parts.headers.extend(size.map(|size| (header::CONTENT_LENGTH, size.into())));
+        // The permit goes with the bytes, as the connection drops the body before it has sent them.
+        let charged = move |bytes| Bytes::from_owner(Charged { bytes, _permit: permit.clone() });
+        Response::from_parts(parts, Body::new(body.map_frame(move |it| it.map_data(&charged))))
     }
 }
 
 struct Charged {
     bytes: Bytes,
-    _permit: Permit,
+    _permit: Arc<Permit>,
 }
 
 impl AsRef<[u8]> for Charged {

@@ -42,7 +42,7 @@ use crate::admission::{Admission, Limits};
 const HEADER_TIME: Duration = Duration::from_secs(75);
 /// How long it may idle while a new client waits for its place.
 const CROWDED_IDLE_TIME: Duration = Duration::from_secs(2);
-/// The same for one that has shown no key. These give way first.
+/// How long one may then stay without showing a key, whatever it does. These give way first.
 const CROWDED_ANONYMOUS_TIME: Duration = Duration::from_millis(250);
 /// How long a client may take nothing of its reply.
 const WRITE_TIME: Duration = Duration::from_secs(30);
@@ -86,8 +86,9 @@ async fn make_room(clients: &mut Vec<Weak<Client>>, most: usize) {
     while clients.len() >= most {
         clients.retain(|client| client.strong_count() > 0);
         if clients.len() >= most {
-            let idle = clients.iter().filter_map(Weak::upgrade).filter(|it| it.is_idle());
-            let (anonymous, known): (Vec<_>, Vec<_>) = idle.partition(|it| it.is_anonymous());
+            let candidates =
+                clients.iter().filter_map(Weak::upgrade).filter(|it| it.can_give_way());
+            let (anonymous, known): (Vec<_>, Vec<_>) = candidates.partition(|it| it.is_anonymous());
             let giving_way = if anonymous.is_empty() { known } else { anonymous };
             giving_way.into_iter().for_each(|client| client.dismissed.cancel());
             sleep(Duration::from_millis(5)).await;
@@ -99,7 +100,7 @@ async fn make_room(clients: &mut Vec<Weak<Client>>, most: usize) {
 struct Client {
     admission: Arc<Admission>,
     is_being_answered: AtomicBool,
-    may_send_body: AtomicBool,
+    connected_at: Instant,
     /// When it connected, or last took part of a reply.
     served_at: Mutex<Instant>,
     dismissed: CancellationToken,
@@ -110,7 +111,7 @@ impl Client {
         Self {
             admission: admission.into(),
             is_being_answered: false.into(),
-            may_send_body: false.into(),
+            connected_at: Instant::now(),
             served_at: Instant::now().into(),
             dismissed: CancellationToken::new(),
         }
@@ -129,12 +130,10 @@ impl Client {
         router: Router,
         mut request: Request<Incoming>,
     ) -> Result<Response, Infallible> {
-        let method = request.method().clone();
         request.extensions_mut().insert(self.admission.clone());
         self.is_being_answered.store(true, Relaxed);
-        self.may_send_body.store(!method.is_safe(), Relaxed);
         let response = TowerToHyperService::new(router).call(request).await?;
-        let mut response = self.admission.charge(&method, response).await;
+        let mut response = self.admission.charge(response);
         // It got no share of the connections, and must not keep this one.
         if response.status() == StatusCode::TOO_MANY_REQUESTS && self.is_anonymous() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -152,15 +151,11 @@ impl Client {
         self.admission.owner() == Owner::Anonymous
     }
 
-    /// Anyone can stall a body, so without a key a request that has one does not count as busy.
-    fn is_idle(&self) -> bool {
-        let (is_busy, idle_for) =
-            (self.is_being_answered.load(Relaxed), self.served_at.lock().elapsed());
-        match self.is_anonymous() {
-            true => {
-                (!is_busy || self.may_send_body.load(Relaxed)) && idle_for >= CROWDED_ANONYMOUS_TIME
-            }
-            false => !is_busy && idle_for >= CROWDED_IDLE_TIME,
+    fn can_give_way(&self) -> bool {
+        if self.is_anonymous() {
+            return self.connected_at.elapsed() >= CROWDED_ANONYMOUS_TIME;
         }
+        !self.is_being_answered.load(Relaxed)
+            && self.served_at.lock().elapsed() >= CROWDED_IDLE_TIME
     }
 }

@@ -128,7 +128,7 @@ impl Catalog {
         let since = &values![known];
         // Spaces are read last, so that whatever belongs to one finds it.
         let webhooks = db.all(
-            "SELECT seq, space, id, health, document,
+            "SELECT seq, space, id, uid, health, document,
                     (SELECT count(*) FROM bulk_holds WHERE webhook = webhooks.seq)
              FROM webhooks WHERE version > ?1",
             since,
@@ -209,11 +209,12 @@ fn read_webhook(
     cipher: &Cipher,
 ) -> Result<(WebhookSeq, SpaceSeq, Option<Arc<Webhook>>)> {
     let (seq, space, id): (WebhookSeq, _, _) = (row.take()?, row.take()?, row.take()?);
+    let uid = row.maybe()?;
     let health: Health = row.json().unwrap_or_default();
     let Some(sealed) = row.maybe()? else { return Ok((seq, space, None)) };
     let webhook =
         document::read("webhooks", seq.0, &cipher.open(seq.0, sealed).unwrap_or_default())
-            .unwrap_or_else(|| Webhook::unreadable(seq, space, id));
+            .unwrap_or_else(|| Webhook::unreadable(seq, space, id, uid));
     let is_held_for_order = row.take()?;
     Ok((seq, space, Some(Arc::new(Webhook { seq, space, health, is_held_for_order, ..webhook }))))
 }

@@ -10,7 +10,7 @@ use crate::{
 macro_rules! progress_columns {
     () => {
         "state, failure_reason, attempt_count, tries, generation, due_at, window_ends_at, \
-         ended_at, error_label, status_code, order_key"
+         ended_at, error_label, status_code, order_key, was_spared"
     };
 }
 
@@ -43,6 +43,7 @@ pub fn read(row: &mut Row) -> Result<Delivery> {
             error_label: row.maybe()?,
             status_code: row.maybe()?,
             order_key: row.maybe()?,
+            was_spared: row.take()?,
         },
     })
 }
@@ -79,7 +80,7 @@ pub fn save_progress<'a>(
     db.update("deliveries", progress_columns!(), deliveries.map(row))
 }
 
-fn progress_values(it: &Progress) -> [Value<'_>; 11] {
+fn progress_values(it: &Progress) -> [Value<'_>; 12] {
     values![
         it.state,
         it.failure_reason,
@@ -92,5 +93,6 @@ fn progress_values(it: &Progress) -> [Value<'_>; 11] {
         it.error_label,
         it.status_code,
         it.order_key.as_ref(),
+        it.was_spared,
     ]
 }

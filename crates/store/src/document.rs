@@ -68,7 +68,8 @@ mod tests {
 
     #[test]
     fn a_save_keeps_fields_that_this_version_does_not_know_and_drops_those_it_removed() {
-        let mut webhook = Webhook::unreadable(WebhookSeq(1), SpaceSeq(1), "a".parse().unwrap());
+        let mut webhook =
+            Webhook::unreadable(WebhookSeq(1), SpaceSeq(1), "a".parse().unwrap(), None);
         webhook.metadata = serde_json::from_str(r#"{"plan":1.50,"old":true}"#).unwrap();
         let with_new_fields = |webhook: &Webhook| {
             String::from_utf8(to_document(webhook).unwrap())

@@ -22,16 +22,15 @@ use surehook_core::{
 };
 
 use crate::{
-    Queued, Result, Store, Transaction, delivery,
-    document::to_document,
+    Error, Queued, Result, Store, Transaction, delivery,
     head::next,
     order,
-    sql::{Column, Value, values},
+    sql::{Column, Db, Value, values},
 };
 
 /// The most rows of deliveries and skips that a request writes in its own commit.
 pub const MOST_ROWS_AT_ONCE: usize = 2000;
-const ROWS_A_STEP: usize = 500;
+const ROWS_A_STEP: usize = 250;
 
 /// An event, and where it goes.
 pub struct Routed {
@@ -101,17 +100,22 @@ impl Transaction<'_> {
     /// Stores a space's routes, for [`Store::finish_fan_outs`] to write.
     pub(crate) fn defer_fan_out(&mut self, space: SpaceSeq, events: Vec<Routed>) -> Result<()> {
         let mut events = events.into_iter().filter(|it| it.routes.rows() > 0).peekable();
+        let mut steps = Vec::new();
         while let Some(first) = events.peek().map(|it| it.seq) {
             let (mut step, mut rows) = (Vec::new(), 0);
             while let Some(Routed { seq, routes, .. }) = events.next_if(|_| rows < ROWS_A_STEP) {
                 rows += routes.rows();
                 step.push((seq, routes));
             }
-            let row = values![first, space, rows, to_document(&step)?];
-            self.db.insert("fan_outs", "seq, space, row_count, document", [row])?;
-            self.head.fan_outs += 1;
+            steps.push(values![
+                first,
+                space,
+                rows,
+                serde_json::to_vec(&step).map_err(Error::fault)?
+            ]);
         }
-        Ok(())
+        self.head.fan_outs += steps.len() as i64;
+        self.db.insert("fan_outs", "seq, space, row_count, document", steps)
     }
 
     /// Their new events must wait their turn too, or they would overtake older ones.
@@ -125,7 +129,7 @@ impl Transaction<'_> {
     /// Returns whether there was anything to write.
     fn fan_out_step(&mut self, spaces: &[SpaceSeq], last_event: EventSeq) -> Result<bool> {
         let sql = "SELECT seq, row_count FROM fan_outs WHERE space IN rarray(?1) AND seq + 0 <= ?2
-                   ORDER BY space, seq LIMIT 500";
+                   ORDER BY space, seq LIMIT 250";
         let params = [Value::list(spaces.iter().map(|it| it.0)), last_event.into_value()];
         let waiting: Vec<(i64, usize)> =
             self.db.all(sql, &params, |row| Ok((row.take()?, row.take()?)))?;
@@ -144,6 +148,12 @@ impl Transaction<'_> {
 }
 
 const SPACES: &str = "SELECT DISTINCT space FROM fan_outs";
+
+/// Whether any of the space's events up to this one still lacks its deliveries and skips.
+pub fn is_pending(db: &mut Db, space: SpaceSeq, last_event: i64) -> Result<bool> {
+    let sql = "SELECT seq FROM fan_outs WHERE space = ?1 AND seq <= ?2 LIMIT 1";
+    Ok(!db.column::<i64>(sql, &values![space, last_event])?.is_empty())
+}
 
 impl Store {
     /// Returns once these spaces' events up to `last_event` have all their deliveries.

@@ -10,6 +10,7 @@ use surehook_core::{
 
 use crate::{
     Result, Store,
+    clock::{SMALLEST_JUMP, now},
     sql::{
         Column, Db, Value,
         postgres::{LOCK_FAMILY, WRITE_LOCK},
@@ -39,6 +40,13 @@ impl Store {
     }
 }
 
+/// Whether a running node already goes by the database's present time.
+pub fn any_node_is_in_time(db: &mut Db) -> Result<bool> {
+    let sql = "SELECT count(*) FROM leases
+               WHERE abs(node_time - extract(epoch FROM clock_timestamp()) * 1000) < ?1";
+    db.one(sql, &values![SMALLEST_JUMP.as_millis() as i64], |row| row.take())
+}
+
 fn take_turn(db: &mut Db) -> Result<()> {
     db.execute(&format!("SELECT pg_advisory_xact_lock({LOCK_FAMILY}, {})", WRITE_LOCK + 1), &[])
 }
@@ -56,10 +64,17 @@ fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
     take_turn(db)?;
     db.execute(
         &format!(
-            "UPDATE leases SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4
+            "UPDATE leases SET expires_at = {EXPIRY}, leaving = ?3 = 1, holdovers = ?4,
+                               node_time = ?5
              WHERE epoch = ?2"
         ),
-        &[lease_ms.into_value(), epoch.into_value(), renewal.leaving.into_value(), holdovers],
+        &[
+            lease_ms.into_value(),
+            epoch.into_value(),
+            renewal.leaving.into_value(),
+            holdovers,
+            now().into_value(),
+        ],
     )?;
     // Or a dead node would keep its slots for as long as the clock has gone back.
     let cap = format!("UPDATE leases SET expires_at = {EXPIRY} WHERE expires_at > {EXPIRY}");

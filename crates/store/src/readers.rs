@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use surehook_core::fair_share::{Owner, Resource};
-use tokio::time::timeout;
+use tokio::time::sleep;
 
 use crate::{Error, Result, error::catch_panic, sql::Db};
 
@@ -40,9 +40,8 @@ impl Readers {
         owner: impl Into<Owner>,
         read: impl FnOnce(&mut Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let owner = owner.into();
-        let permit = timeout(PATIENCE, self.turns.take(owner, 1)).await;
-        let (permit, idle) = (permit.map_err(|_| self.turns.refusal(owner))?, self.idle.clone());
+        let permit = self.turns.take_before(owner.into(), 1, sleep(PATIENCE)).await?;
+        let idle = self.idle.clone();
         let task = tokio::task::spawn_blocking(move || {
             let mut db = idle.lock().pop().expect("each permit has a connection");
             let result = catch_panic(|| read(&mut *db));

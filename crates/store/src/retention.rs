@@ -30,7 +30,7 @@ const EXPIRED: &str = "FROM events e
     WHERE seq IN rarray(?1) AND created_at + 0 < ?2
       AND NOT EXISTS (
           SELECT 1 FROM bulk_jobs
-          WHERE ended_at IS NULL AND space + 0 = e.space AND last_event >= e.seq
+          WHERE ended_at IS NULL AND space = e.space AND last_event >= e.seq
       )
       AND NOT EXISTS (SELECT 1 FROM fan_outs WHERE space = e.space AND seq <= e.seq)
       AND NOT EXISTS (

@@ -29,8 +29,8 @@ fn find(db: &mut Db, token: &KeyHash) -> Result<Option<Session>> {
 }
 
 impl Store {
-    pub async fn session(&self, token: KeyHash) -> Result<Option<Session>> {
-        self.readers.read_for(Owner::Anonymous, move |db| find(db, &token)).await
+    pub async fn session(&self, owner: Owner, token: KeyHash) -> Result<Option<Session>> {
+        self.readers.read_for(owner, move |db| find(db, &token)).await
     }
 }
 

@@ -9,10 +9,10 @@ use super::{
     scene::{NOISY, Scene},
 };
 
-/// The filter compares the whole of the data with itself 8,400 times.
+/// The filter compares the whole of the data with itself 8,400 times, on each of 100 webhooks.
 pub async fn costly(scene: &mut Scene) -> anyhow::Result<()> {
     let filter = format!("[{}].all(x,{})", ["data"; 100].join(","), ["x==x"; 84].join("&&"));
-    scene.add_noisy(1, json!({"filter": filter})).await?;
+    scene.add_noisy(100, json!({"filter": filter})).await?;
     let (publish, started) = (events::one(NOISY, events::order(449_000)), Instant::now());
     scene.noise.call(&scene.platform, &publish).await;
     scene.notes.push(format!("one publish to that filter took {:.1?}", started.elapsed()));

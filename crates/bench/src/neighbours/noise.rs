@@ -1,14 +1,24 @@
 //! Runs the noisy side's clients, and counts what they get.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::{
+    runtime::{Builder, Runtime},
     task::JoinSet,
     time::{Instant, sleep, sleep_until},
 };
 
 use super::caller::{Call, Caller, Outcome, PAUSE, is_success};
+
+/// Apart from the quiet side's, whose times would otherwise include the noise's queue of tasks.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime")
+});
 
 /// Its tasks stop when it is dropped.
 #[derive(Default)]
@@ -46,7 +56,7 @@ async fn counted(state: &Mutex<State>, request: impl Future<Output = Outcome>) -
 
 impl Noise {
     pub fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(task);
+        self.tasks.spawn_on(task, RUNTIME.handle());
     }
 
     /// Makes one call, which the server may refuse.

@@ -1,9 +1,10 @@
 //! A semaphore that no owner can use up.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use foldhash::HashMap;
 use futures_channel::oneshot;
+use futures_util::future::{Either, select};
 use parking_lot::Mutex;
 
 use super::{Owner, Turns};
@@ -71,8 +72,20 @@ impl Resource {
         granted.await.expect("a waiter is dropped only once it has hung up")
     }
 
-    /// What to tell an owner that got nothing.
-    pub fn refusal(&self, owner: Owner) -> Exhausted {
+    /// Waits for room, but only until `deadline` has completed.
+    pub async fn take_before(
+        &self,
+        owner: Owner,
+        amount: usize,
+        deadline: impl Future,
+    ) -> Result<Permit, Exhausted> {
+        match select(pin!(self.take(owner, amount)), pin!(deadline)).await {
+            Either::Left((permit, _)) => Ok(permit),
+            Either::Right(_) => Err(self.refusal(owner)),
+        }
+    }
+
+    fn refusal(&self, owner: Owner) -> Exhausted {
         let state = self.0.lock();
         match state.held.contains_key(&owner) {
             true => Exhausted::OwnShare(state.name),
@@ -119,10 +132,6 @@ impl State {
 }
 
 impl Permit {
-    pub fn owner(&self) -> Owner {
-        self.owner
-    }
-
     /// Gives back all but `amount`.
     pub fn shrink_to(&mut self, amount: usize) {
         let kept = amount.clamp(1, self.amount);

@@ -153,8 +153,9 @@ impl Survey {
             Expr::Comprehension(it) => {
                 let outer = std::mem::replace(&mut self.is_in_loop, true);
                 self.visit(&it.loop_step)?;
+                self.visit(&it.result)?;
                 self.is_in_loop = outer;
-                vec![&it.iter_range]
+                vec![&it.iter_range, &it.accu_init]
             }
             Expr::Call(call) => {
                 self.note(call)?;

@@ -11,8 +11,30 @@ const VALUE: usize = 48;
 const MAP: usize = 200;
 
 /// What one filter may spend on an event whose data has this size.
-pub(super) fn budget(data_bytes: usize) -> usize {
+fn budget(data_bytes: usize) -> usize {
     3_000_000 + 26 * data_bytes.min(1 << 20)
+}
+
+/// What all the filters on one event may spend, in the order in which they run. Each is sure of a
+/// small part of a budget, and they share four whole ones beyond that.
+pub(super) struct Allowance {
+    budget: usize,
+    shared: usize,
+}
+
+impl Allowance {
+    pub fn new(data_bytes: usize) -> Self {
+        Self { budget: budget(data_bytes), shared: 4 * budget(data_bytes) }
+    }
+
+    /// `run` is given a budget, and returns how much of it is left.
+    pub fn spend<T>(&mut self, run: impl FnOnce(usize) -> (T, usize)) -> T {
+        let own = self.budget / 32;
+        let given = self.budget.min(own + self.shared);
+        let (result, left) = run(given);
+        self.shared -= (given - left).saturating_sub(own);
+        result
+    }
 }
 
 /// Copying or comparing all of a value.

@@ -10,17 +10,22 @@ use cel::{
     context::VariableResolver,
 };
 
-use super::{Filter, Verdict, compile::VARIABLES, cost, data::Needed, run::run};
+use super::{Filter, Verdict, compile::VARIABLES, cost::Allowance, data::Needed, run::run};
 use crate::{event::Event, text::Line};
 
 /// A verdict for each filter. What they read of the data is parsed once for all of them.
 pub fn judge(filters: &[Filter], event: &Event) -> Vec<Verdict> {
+    judge_within(filters, event, &mut Allowance::new(event.data.as_str().len()))
+}
+
+fn judge_within(filters: &[Filter], event: &Event, allowance: &mut Allowance) -> Vec<Verdict> {
     let paths = filters.iter().flat_map(Filter::program).flat_map(|program| program.paths());
     let data = match Needed::by(paths).parse(event.data.as_str()) {
         Ok(data) => data,
         // Only the filters that read the faulty part may fail.
         Err(_) if filters.len() > 1 => {
-            return filters.iter().flat_map(|it| judge(slice::from_ref(it), event)).collect();
+            let alone = |it| judge_within(slice::from_ref(it), event, allowance);
+            return filters.iter().flat_map(alone).collect();
         }
         Err(_) => {
             let reason =
@@ -29,10 +34,9 @@ pub fn judge(filters: &[Filter], event: &Event) -> Vec<Verdict> {
         }
     };
     let variables = Variables::of(event, data);
-    let budget = cost::budget(event.data.as_str().len());
     let verdict = |filter: &Filter| {
         let program = filter.program().map_err(|_| line("the filter does not compile"))?;
-        run(program, &variables, budget).map_err(|reason| line(&reason))
+        allowance.spend(|budget| run(program, &variables, budget)).map_err(|reason| line(&reason))
     };
     filters.iter().map(verdict).collect()
 }

@@ -26,11 +26,12 @@ type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 type Function =
     Box<dyn for<'b, 'v> Fn(&mut FunctionContext<'b, 'v>) -> Outcome<'b, 'v> + Send + Sync>;
 
+/// Also returns how much of the budget is left.
 pub(super) fn run(
     program: &Arc<Program>,
     variables: &dyn VariableResolver,
     budget: usize,
-) -> Result<bool, String> {
+) -> (Result<bool, String>, usize) {
     let types = Mutex::new(vec![None; program.hooks.len()]);
     let run = Arc::new(Run { program: program.clone(), work_left: budget.into(), types });
     let mut context = Context::with_env(ENVIRONMENT.clone());
@@ -41,15 +42,17 @@ pub(super) fn run(
             move |This(text): This<Arc<String>>, pattern: Arc<String>| run.matches(&text, &pattern);
         context.add_function("matches", matches).expect("the library's own is left out");
     }
-    let hook: Function = Box::new(move |call| run.hook(call));
+    let hooked = run.clone();
+    let hook: Function = Box::new(move |call| hooked.hook(call));
     context.add_function(HOOK, hook).expect("the library has no such function");
-    match context.resolve(&program.expression) {
+    let verdict = match context.resolve(&program.expression) {
         Ok(value) => Ok(value == Value::Bool(true)),
         Err(ExecutionError::FunctionError { function, message }) if function == HOOK => {
             Err(message)
         }
         Err(error) => Err(explain::failed_operation(&error, &[])),
-    }
+    };
+    (verdict, run.work_left.load(Relaxed))
 }
 
 struct Run {

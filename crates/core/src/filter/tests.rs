@@ -38,6 +38,7 @@ fn a_filter_sees_the_whole_event() {
         (r"data.items.exists(item, item.sku.matches('^a-\\d+$'))", true),
         ("matches(data.currency, '(?i)^usd$')", false),
         ("data.?note.orValue('') == '' && type(data.amount) == int", true),
+        ("data.?currency.optMap(it, it.matches('^V')).orValue(false)", true),
         (&["data.amount > 1"; 20].join(" && "), true),
     ] {
         assert_eq!(verdict(source, data), Ok(expected), "{source}");
@@ -263,4 +264,15 @@ fn only_what_a_filter_mentions_is_parsed() {
     let verdicts = judge(&sources.map(|it| it.parse().unwrap()), &event);
     let verdicts: Vec<_> = verdicts.into_iter().map(Result::ok).collect();
     assert_eq!(verdicts, [Some(true), None, Some(true), Some(true)]);
+}
+
+#[test]
+fn many_filters_on_one_event_share_a_limit_and_a_cheap_one_is_never_starved() {
+    let (costly, cheap) = ("data.list.all(it, it == 1)".parse().unwrap(), "data.a == 1".parse());
+    let filters: Vec<_> = std::iter::repeat_n(costly, 99).chain(cheap).collect();
+    let verdicts = judge(&filters, &event(&json!({"a": 1, "list": vec![1; 900]}).to_string()));
+    let finished = verdicts[..99].iter().take_while(|it| **it == Ok(true)).count();
+    assert!((4..30).contains(&finished), "{finished}");
+    assert!(verdicts[98].as_ref().is_err_and(|why| why.as_str().contains("too much work")));
+    assert_eq!(verdicts[99], Ok(true));
 }

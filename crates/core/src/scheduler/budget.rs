@@ -19,22 +19,22 @@ pub struct Capacity {
 /// How strong a lane's claim on the budget is, strongest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Claim {
-    /// A small request to an idle receiver that is not known to be in trouble. It may use the
-    /// reserve.
+    /// A small request to an idle receiver that is not known to hang. It may use the reserve.
     Sole,
-    /// The receiver has answered its latest request.
+    /// The receiver has answered its latest request, or has failed it quickly.
     Answering,
-    /// A large first request to a receiver of which nothing is known.
-    Untried,
-    /// The receiver is overloaded, or has not answered the requests that it has.
+    /// The one request that finds out whether a receiver answers: a large one to a new receiver, or
+    /// a small one to a receiver that has hung.
+    Trial,
+    /// Any other request to such a receiver.
     Doubtful,
 }
 
 impl Claim {
-    pub const ALL: [Self; 4] = [Self::Sole, Self::Answering, Self::Untried, Self::Doubtful];
+    pub const ALL: [Self; 4] = [Self::Sole, Self::Answering, Self::Trial, Self::Doubtful];
 
     fn is_weak(self) -> bool {
-        matches!(self, Self::Untried | Self::Doubtful)
+        matches!(self, Self::Trial | Self::Doubtful)
     }
 }
 
@@ -90,7 +90,7 @@ impl Budget {
         };
         let is_within_cap = match claim {
             Claim::Sole | Claim::Answering => true,
-            Claim::Untried => weak_hold_under(3),
+            Claim::Trial => weak_hold_under(3),
             Claim::Doubtful => weak_hold_under(1),
         };
         is_within_cap && self.free().unrecorded > 0 && self.free().sockets > reserve

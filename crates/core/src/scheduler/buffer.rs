@@ -92,13 +92,18 @@ impl Buffer {
     pub fn start(&mut self, prefers_newest: bool, wanted: impl Fn(&Job) -> bool) -> Option<Job> {
         let is_newest = self.is_turn_of_newest(prefers_newest);
         let job = if is_newest { &mut self.newest } else { &mut self.oldest }.pop_front()?;
-        let mut must_wait =
-            |key| *self.busy_keys.entry(key).and_modify(|it| *it = true).or_insert(false);
-        if wanted(&job) && !job.order_key.is_some_and(&mut must_wait) {
+        if wanted(&job) && job.order_key.is_none_or(|key| self.take_key(key)) {
             return Some(job);
         }
         self.held.remove(&job.key());
         None
+    }
+
+    /// Returns false, and notes that a job is waiting, if another has the key.
+    fn take_key(&mut self, key: u64) -> bool {
+        let is_busy = self.busy_keys.contains_key(&key);
+        self.busy_keys.insert(key, is_busy);
+        !is_busy
     }
 
     /// Lets go of a job that had started. Returns whether another was waiting for it.

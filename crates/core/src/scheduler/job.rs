@@ -111,6 +111,8 @@ pub enum Signal {
     Rejected,
     Overloaded {
         retry_after: Duration,
+        /// It held its connection for long, as a receiver that hangs does.
+        was_slow: bool,
     },
 }
 
@@ -118,7 +120,10 @@ impl Signal {
     pub fn of(attempt: &Attempt) -> Self {
         match (attempt.succeeded(), attempt.met_overload()) {
             (true, _) => Self::Accepted,
-            (_, true) => Self::Overloaded { retry_after: attempt.retry_after },
+            (_, true) => Self::Overloaded {
+                retry_after: attempt.retry_after,
+                was_slow: attempt.duration_ms >= 1000,
+            },
             _ => Self::Rejected,
         }
     }

@@ -57,8 +57,8 @@ pub struct Lane {
     concurrency: Concurrency,
     /// Attempts in a row that met overload.
     overloads: u32,
-    /// Whether any attempt has finished.
-    is_tried: bool,
+    /// Whether the latest attempt was a slow failure. `None` until one has finished.
+    hangs: Option<bool>,
     /// Set while the receiver is down.
     probing: Option<Probing>,
     /// What the latest `Retry-After` asked for, which probes respect.
@@ -92,7 +92,7 @@ impl Lane {
             next_newest_at: Duration::ZERO,
             concurrency: Concurrency::default(),
             overloads: 0,
-            is_tried: false,
+            hangs: None,
             probing: None,
             quiet_until: Duration::ZERO,
             is_quiet_for_all: false,
@@ -262,10 +262,12 @@ impl Lane {
     /// The claim under which the lane could start a job now.
     pub fn claim(&self, now: Now) -> Option<Claim> {
         self.start_at().filter(|at| *at <= now.uptime)?;
-        Some(match (self.overloads, self.in_flight) {
-            (0, 0) if self.next_bytes() <= SMALL_BYTES => Claim::Sole,
-            (0, _) if self.is_tried => Claim::Answering,
-            (0, 0) => Claim::Untried,
+        let (is_first, is_small) = (self.in_flight == 0, self.next_bytes() <= SMALL_BYTES);
+        Some(match self.hangs {
+            None | Some(false) if is_first && is_small => Claim::Sole,
+            Some(false) => Claim::Answering,
+            None if is_first => Claim::Trial,
+            Some(true) if is_first && is_small => Claim::Trial,
             _ => Claim::Doubtful,
         })
     }
@@ -291,7 +293,7 @@ impl Lane {
         if let Some(probing) = self.probing.as_mut().filter(|_| job.trigger == Trigger::Probe) {
             probing.finished(now.uptime);
         }
-        if let Signal::Overloaded { retry_after } = signal {
+        if let Signal::Overloaded { retry_after, .. } = signal {
             self.quiet_until = now.uptime + retry_after;
             if self.is_quiet_for_all {
                 self.next_start = self.next_start.max(self.quiet_until);
@@ -303,7 +305,8 @@ impl Lane {
             self.concurrency.grow(self.max_concurrency);
         }
         self.in_flight -= 1;
-        (self.rest, self.is_tried) = (Duration::ZERO, true);
+        self.rest = Duration::ZERO;
+        self.hangs = Some(matches!(signal, Signal::Overloaded { was_slow: true, .. }));
         let overloaded = matches!(signal, Signal::Overloaded { .. });
         self.overloads = if overloaded { self.overloads.saturating_add(1) } else { 0 };
         self.concurrency.finished(overloaded, self.max_concurrency, self.in_flight);

@@ -99,6 +99,10 @@ impl SigningKey {
         same_family.then(|| Self::parse(kind, self.text.clone()).ok())?
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.kind, &self.text) == (other.kind, &other.text)
+    }
+
     /// What an HMAC receiver verifies with. A private key is never given out.
     pub fn secret(&self) -> Option<&Secret> {
         self.kind.is_shared().then_some(&self.text)

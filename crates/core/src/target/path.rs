@@ -50,6 +50,7 @@ fn segments(path: &str) -> impl Iterator<Item = (&str, bool)> {
             && !text.contains(MASK)
             && (announces_secret(previous.0)
                 || (previous.1 && text.len() >= 20 && text.chars().all(char::is_alphanumeric))
+                || calls_itself_secret(text)
                 || !reads_as_words(&percent_decode_str(text).decode_utf8_lossy()));
         *previous = (text, is_secret);
         Some(*previous)
@@ -60,6 +61,14 @@ fn segments(path: &str) -> impl Iterator<Item = (&str, bool)> {
 fn announces_secret(segment: &str) -> bool {
     ["key", "token", "secret"].iter().any(|word| segment.eq_ignore_ascii_case(word))
         || (segment.len() >= 4 && segment.bytes().all(|it| it.is_ascii_digit()))
+}
+
+/// Such as `my-secret-hook`, which someone has made up in place of a random token.
+fn calls_itself_secret(segment: &str) -> bool {
+    let has = |word: &str| {
+        segment.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    segment.len() >= 12 && (has("secret") || has("token"))
 }
 
 /// Random text breaks into many short words, or has one that nobody would write.
@@ -115,6 +124,7 @@ mod tests {
         for (path, expected) in [
             ("/services/T024BE7LD/B01M3K9QZ2X/abcdEfghIjklMnopQrstUvwx", "/services/***/***/***"),
             ("/services/T00000000/B00000000/XXXXXXXXXXXXXXXXXXXXXXXX", "/services/***/***/***"),
+            ("/hooks/SuperSecretHookToken", "/hooks/***"),
             ("/hooks/catch/123456/abcdef/", "/hooks/catch/***/***/"),
             ("/api/webhooks/1029384756102938475/aB-x_9Qz/slack", "/api/webhooks/***/***/slack"),
             (

@@ -165,7 +165,7 @@ impl Disk {
 
         self.webhooks[job.webhook.0 as usize].health = watch.health;
         if watch.health.state == HealthState::Down && webhook.health.state != HealthState::Down {
-            self.change_each(|it| it.webhook == job.webhook, |it| it.progress.join_outage(now));
+            self.change_each(|it| it.webhook == job.webhook, |it| _ = it.progress.join_outage(now));
         }
         let changed = match watch.disable(&webhook, now).is_some() {
             true => Some(self.set_status(job.webhook, WebhookStatus::Disabled, now)),

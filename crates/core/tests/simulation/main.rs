@@ -123,3 +123,19 @@ fn good_events_arrive_within_seconds_however_many_bad_ones_wait() {
         );
     }
 }
+
+#[test]
+fn hung_receivers_of_large_events_do_not_delay_a_receiver_that_has_just_failed() {
+    // Each of these events has about a thousandth of the budget, so 600 spaces fill its weak part.
+    let mut scenario = Scenario::new(Capacity { sockets: 8192, bytes: 1 << 20, unrecorded: 9000 });
+    for space in 0..600 {
+        let policy = r#""timeout": "60s", "max_retries": 0"#;
+        let webhook = scenario.add_webhook(space, policy, Receiver::Hung);
+        scenario.at(Duration::ZERO, Input::Publish { webhook, count: 2 });
+    }
+    let webhook = scenario.add_webhook(1000, r#""max_retries": 0"#, Receiver::ChokesOnFirst(1201));
+    scenario.at(Duration::from_secs(5), Input::Publish { webhook, count: 1 });
+    scenario.at(Duration::from_secs(10), Input::Publish { webhook, count: 20 });
+    let sends = World::run(scenario).sends;
+    assert!(sends.iter().rfind(|(_, job)| job.webhook == webhook).unwrap().0.as_secs() < 11);
+}

@@ -16,7 +16,7 @@ use surehook_core::{
 };
 use surehook_store::{Notice, Notices, Queued, Recorded};
 use tokio::{
-    sync::mpsc,
+    sync::{OwnedSemaphorePermit, Semaphore, mpsc},
     time::{Instant, sleep_until},
 };
 
@@ -31,6 +31,9 @@ use crate::Engine;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long a stop waits for results: the longest timeout, and some time to commit.
 const STOP_PATIENCE: Duration = Duration::from_secs(65);
+/// Attempts that have been started and have not yet got to their request. The runtime serves its
+/// tasks first come, first served, so a crowd of them must wait in the scheduler, which is fair.
+const MOST_STARTING: u32 = 64;
 
 /// A job that is over, the epoch that it started in, and its attempt if one could be made.
 type Finished = (Job, Option<Epoch>, Option<Attempt>);
@@ -44,6 +47,9 @@ struct Dispatcher {
     /// Why the store has stopped. No result can be recorded after that.
     halt: Option<surehook_store::Error>,
     started_at: Instant,
+    starting: Arc<Semaphore>,
+    /// Whether the scheduler may have more to start, once there is room among those.
+    waits_to_start: bool,
     fresh: FreshEvents,
     loader: Loader,
     finished: mpsc::UnboundedSender<Finished>,
@@ -61,6 +67,8 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices) -> surehook_store::R
         is_stopping: false,
         halt: None,
         started_at: Instant::now(),
+        starting: Semaphore::new(MOST_STARTING as usize).into(),
+        waits_to_start: false,
         fresh: FreshEvents::default(),
         loader: Loader::spawn(engine.clone()),
         finished,
@@ -73,12 +81,14 @@ pub async fn run(engine: Arc<Engine>, mut notices: Notices) -> surehook_store::R
     dispatcher.share_changed(dispatcher.now());
     while give_up_at.is_none_or(|at| dispatcher.scheduler.under_way() > 0 && Instant::now() < at) {
         tokio::select! {
-            _ = notices.recv_many(&mut new_notices, 256), if !notices.is_closed() => {}
+            // The last notice of a writer that stops is `Halted`, which ends this loop.
+            _ = notices.recv_many(&mut new_notices, 256) => {}
             _ = finishes.recv_many(&mut new_finishes, 1024) => {}
             Some(Ok(renewed)) = dispatcher.renewals.pending.join_next() => {
                 dispatcher.renewed(renewed, dispatcher.now());
             }
             () = engine.dispatcher.asked.notified() => engine.dispatcher.answer(&dispatcher.scheduler),
+            _ = dispatcher.starting.clone().acquire_many_owned(MOST_STARTING / 4), if dispatcher.waits_to_start => {}
             () = &mut timer => {
                 engine.heartbeat.beat();
                 timer.as_mut().reset(Instant::now() + HEARTBEAT);
@@ -163,26 +173,33 @@ impl Dispatcher {
 
     /// Does what the scheduler asks, and returns when it wants to be asked again.
     fn act(&mut self, now: Now) -> Option<Duration> {
+        self.waits_to_start = false;
         if self.is_stopping || now.uptime >= self.ownership.send_until() {
             return None;
         }
-        while let Some(action) = self.scheduler.poll(now) {
-            match action {
-                Action::Refill(refill) => self.engine.store.refill(refill),
-                Action::Send(job) => self.start(job),
+        while let Ok(place) = self.starting.clone().try_acquire_owned() {
+            match self.scheduler.poll(now) {
+                Some(Action::Refill(refill)) => self.engine.store.refill(refill),
+                Some(Action::Send(job)) => self.start(job, place),
+                None => return self.scheduler.wake_at(),
             }
         }
-        self.scheduler.wake_at()
+        self.waits_to_start = true;
+        None
     }
 
-    fn start(&mut self, job: Job) {
+    fn start(&mut self, job: Job, place: OwnedSemaphorePermit) {
         let engine = self.engine.clone();
         let (event, loader) = (self.fresh.take(job.id), self.loader.clone());
         let (epoch, deadline) =
             (self.ownership.epoch(), self.started_at.checked_add(self.ownership.send_until()));
         let mut report = Report { job, epoch, attempt: None, to: self.finished.clone() };
         tokio::spawn(async move {
-            report.attempt = carry_out(&engine, &job, event, &loader, deadline).await;
+            let event = if event.is_some() { event } else { loader.load(job).await };
+            drop(place);
+            if let Some(event) = event {
+                report.attempt = carry_out(&engine, &job, event, deadline).await;
+            }
             drop(report);
         });
     }
@@ -206,14 +223,9 @@ impl Drop for Report {
 async fn carry_out(
     engine: &Engine,
     job: &Job,
-    event: Option<Arc<Event>>,
-    loader: &Loader,
+    event: Arc<Event>,
     deadline: Option<Instant>,
 ) -> Option<Attempt> {
-    let event = match event {
-        Some(event) => event,
-        None => loader.load(*job).await?,
-    };
     // The catalog may be ahead of the scheduler, and loading may have taken a while.
     let webhook = engine.store.catalog().webhook(job.webhook)?.clone();
     let is_late = job.has_expired(crate::now()) || deadline.is_some_and(|at| Instant::now() >= at);

@@ -55,9 +55,7 @@ impl Workers {
         let mut running = engine.store.running_bulk_jobs().await?;
         running.retain(|(_, space)| engine.dispatcher.serves(*space));
         let (jobs, spaces): (BTreeSet<_>, BTreeSet<_>) = running.into_iter().unzip();
-        let new: Vec<_> = jobs.difference(&self.handed_out).copied().collect();
-        let new =
-            if new.is_empty() { Vec::new() } else { engine.store.bulk_jobs_numbered(new).await? };
+        let new = engine.store.load_bulk_jobs(&jobs - &self.handed_out).await?;
         self.by_space.retain(|space, _| spaces.contains(space));
         self.handed_out = jobs;
         for job in new {

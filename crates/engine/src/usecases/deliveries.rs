@@ -37,7 +37,7 @@ pub struct DeliveryView {
     pub status_code: Option<u16>,
     /// Why an open delivery is not being sent.
     pub waiting_for: Option<WaitingFor>,
-    /// Why the webhook's filter failed on this event, which was therefore not sent.
+    /// Why the webhook's filter failed on this event, which keeps it from being sent automatically.
     pub filter_error: Option<Line>,
     pub next_attempt_at: Option<Timestamp>,
     pub retry_window_ends_at: Timestamp,

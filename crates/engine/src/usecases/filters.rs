@@ -1,5 +1,7 @@
 //! Trying a filter on recent events, before anything depends on it.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     event::{Event, EventName},
@@ -10,12 +12,14 @@ use surehook_core::{
     text::Line,
     time::Timestamp,
 };
+use tokio::time::sleep;
 use utoipa::ToSchema;
 
 use crate::{Caller, Engine, Result};
 
 const LOOKED_AT: usize = 200;
 const SHOWN: usize = 25;
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -49,7 +53,7 @@ impl Engine {
         let scope = self.readable(caller, space.as_ref())?;
         let owner = scope.space.into();
         // Takes its turn before it reads, so that trials which wait hold no events.
-        let _turn = self.filter_trials.take(owner, 1).await;
+        let _turn = self.filter_trials.take_before(owner, 1, sleep(PATIENCE)).await?;
         let recent = self.store.events(scope, Paging::first(LOOKED_AT)).await?.items;
         let run = move || {
             filter.check()?;

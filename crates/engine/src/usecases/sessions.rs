@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use hashlink::LruCache;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use surehook_core::{
     access::{KeyHash, Permission, Role, Session},
     audit::AuditAction,
+    fair_share::Owner,
     id::SpaceId,
     invalid::require,
     secret::{Secret, random_token},
@@ -36,6 +39,15 @@ pub struct NewPortalLink {
 pub struct PortalLink {
     pub url: Secret,
     pub expires_at: Timestamp,
+}
+
+/// Whose the recent sessions are, so that looking one up never queues behind wrong tokens.
+pub(crate) struct SessionOwners(Mutex<LruCache<KeyHash, Owner>>);
+
+impl Default for SessionOwners {
+    fn default() -> Self {
+        Self(LruCache::new(10_000).into())
+    }
 }
 
 impl Engine {
@@ -104,7 +116,7 @@ impl Engine {
     pub async fn sign_in_with_link(&self, token: &str) -> Result<Secret> {
         let token = KeyHash::of(token);
         // Anyone can try a token, and a wrong one must cost the writer nothing.
-        let owner = self.store.session(token).await?.ok_or(Error::Unauthenticated)?.space.into();
+        let owner = self.session(token).await?.space.into();
         let exchange = move |tx: &mut Transaction| {
             let link = tx
                 .session(&token)?
@@ -117,15 +129,21 @@ impl Engine {
     /// Who is signed in with this token, and the one space that they see, if it is one.
     pub async fn signed_in(&self, token: &str) -> Result<(Caller, Option<SpaceId>)> {
         self.store.refresh().await?;
-        let session = self
-            .store
-            .session(KeyHash::of(token))
-            .await?
-            .filter(|it| !it.is_link)
-            .ok_or(Error::Unauthenticated)?;
+        let session = self.session(KeyHash::of(token)).await?;
+        if session.is_link {
+            return Err(Error::Unauthenticated);
+        }
         let catalog = self.store.catalog();
         let space = session.space.and_then(|seq| catalog.space_id(seq));
         Ok((Caller::of_session(session, &catalog).ok_or(Error::Unauthenticated)?, space))
+    }
+
+    async fn session(&self, token: KeyHash) -> Result<Session> {
+        let owners = &self.session_owners.0;
+        let owner = owners.lock().get(&token).copied().unwrap_or(Owner::Anonymous);
+        let session = self.store.session(owner, token).await?.ok_or(Error::Unauthenticated)?;
+        owners.lock().insert(token, session.space.into());
+        Ok(session)
     }
 
     pub async fn sign_out(&self, caller: &Caller, token: &str) -> Result<()> {

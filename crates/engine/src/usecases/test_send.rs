@@ -32,7 +32,7 @@ pub(crate) struct TestSends {
 
 impl Default for TestSends {
     fn default() -> Self {
-        Self { turns: Resource::new("test sends", 64).at_most(4), tasks: TaskTracker::new() }
+        Self { turns: Resource::new("test sends", 256).at_most(4), tasks: TaskTracker::new() }
     }
 }
 

@@ -97,6 +97,11 @@ impl WebhookView {
         }
     }
 
+    /// Of a masked view.
+    fn hides_secrets(&self) -> bool {
+        self.headers.iter().next().is_some() || self.url.as_ref().is_some_and(Target::is_masked)
+    }
+
     fn masked(self) -> Self {
         Self { url: self.url.as_ref().map(Target::masked), headers: self.headers.masked(), ..self }
     }
@@ -213,9 +218,7 @@ impl Engine {
     /// For those who manage it, with any secrets in its URL and headers, whose reading is audited.
     pub async fn webhook(&self, caller: &Caller, id: WebhookId) -> Result<WebhookView> {
         let masked = self.masked_webhook(caller, &id)?;
-        let has_secrets = masked.headers.iter().next().is_some()
-            || masked.url.as_ref().is_some_and(Target::is_masked);
-        if !has_secrets || !caller.may(Permission::Manage) {
+        if !masked.hides_secrets() || !caller.may(Permission::Manage) {
             return Ok(masked);
         }
         let read =
@@ -252,6 +255,9 @@ impl Engine {
             )?;
             let webhook = old.clone().with(fields, &config.profiles, tx.now)?;
             if webhook.has_same_settings(old) {
+                if before.clone().masked().hides_secrets() {
+                    caller.did(tx, AuditAction::SecretRead, Some(old.space), &old.id)?;
+                }
                 return Ok(before);
             }
             require_free_names(&webhook, tx.catalog)?;

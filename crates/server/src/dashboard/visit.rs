@@ -9,14 +9,18 @@ use axum::{
 };
 use cookie::Cookie;
 use serde::de::DeserializeOwned;
-use surehook_core::{access::Permission, id::SpaceId, secret::sha256};
+use surehook_core::{
+    access::Permission,
+    id::{SpaceId, WebhookId},
+    secret::sha256,
+};
 use surehook_engine::{Caller, Engine, Error};
 use utoipa::IntoParams;
 
 use super::{Brand, layout};
 use crate::{
     App,
-    extract::{admission, admit, parse_query, read_body},
+    extract::{Share, admission, admit, parse_query, read_body},
     problem::Problem,
 };
 
@@ -134,6 +138,8 @@ pub struct Visit {
     pub own_space: Option<SpaceId>,
     pub form: Params,
     id: String,
+    /// The form's share of memory, for as long as any copy of it lives.
+    _share: Arc<Share>,
 }
 
 impl std::ops::Deref for Visit {
@@ -159,6 +165,14 @@ impl Visit {
         self.id
             .parse()
             .map_err(|_| Problem::new(StatusCode::NOT_FOUND, "there is nothing with this id"))
+    }
+
+    /// The id of the webhook in the path. An operator may give its uid, and its space in the query.
+    pub fn webhook_id(&self) -> Result<WebhookId, Problem> {
+        let space = self.query.get("space").and_then(|id| id.parse().ok());
+        let (name, caller) =
+            (self.id()?, self.engine.confine(self.caller.clone(), space.as_ref())?);
+        Ok(self.engine.masked_webhook(&caller, &name).map_or(name, |it| it.id))
     }
 
     /// The space that an operator has narrowed the pages to.
@@ -206,11 +220,12 @@ impl FromRequest<App> for Visit {
             .map(|it| it.0)
             .unwrap_or_default();
         let (is_safe, is_foreign) = (parts.method.is_safe(), is_from_elsewhere(&parts.headers));
-        let (body, _share) =
+        let (body, share) =
             read_body(body, (1 << 20, "1 MiB for a form".into()), &admission(&parts.extensions))
                 .await
                 .map_err(|problem| site.finish(Err(problem)))?;
-        let visit = Self { site, caller, own_space, form: Params::parse(&body), id };
+        let visit =
+            Self { site, caller, own_space, form: Params::parse(&body), id, _share: share.into() };
         // Hashed, so that the time taken to compare tells nothing.
         let digest = |token: &str| sha256(token.as_bytes());
         if !is_safe

@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use surehook_core::{access::Permission, fair_share::Permit};
 use surehook_engine::{Caller, Config};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{admission, fault_at};
 use crate::{
@@ -85,12 +85,13 @@ async fn collect(
             // All at once, since bodies that each held a part could wait for each other.
             if share.is_none() {
                 let whole = body.size_hint().exact().map_or(limit, |_| expected);
-                let (bodies, owner) = (admission.bodies(), admission.owner());
-                let Ok(permit) = timeout(SHARE_PATIENCE, bodies.take(owner, whole)).await else {
-                    discard(body).await;
-                    return Err(bodies.refusal(owner).into());
-                };
-                share = Some(permit);
+                match admission.take_for_body(whole, sleep(SHARE_PATIENCE)).await {
+                    Ok(permit) => share = Some(permit),
+                    Err(exhausted) => {
+                        discard(body).await;
+                        return Err(exhausted.into());
+                    }
+                }
                 bytes.reserve_exact(expected - bytes.len());
             }
         }

@@ -9,14 +9,11 @@ use axum::{
     extract::{FromRequestParts, Path},
     http::{Extensions, StatusCode, header, request::Parts},
 };
-use surehook_core::{
-    fair_share::Owner,
-    invalid::{Invalid, require},
-};
+use surehook_core::invalid::{Invalid, require};
 use surehook_engine::{Caller, Error, InSpace};
 
 pub use self::{
-    body::{Body, BodyRules, SMALL_BYTES, parse as parse_json, read as read_body},
+    body::{Body, BodyRules, SMALL_BYTES, Share, parse as parse_json, read as read_body},
     query::{Listing, NoFilter, Query, parse as parse_query},
 };
 use crate::{
@@ -37,15 +34,15 @@ pub fn admission(extensions: &Extensions) -> Arc<Admission> {
     extensions.get().cloned().expect("the listener adds it to every request")
 }
 
-/// Charges the request to its owner, and leaves the caller for the body's reader to authorise.
+/// Charges the request to the space that it names, or else to the caller's own.
 pub fn admit(parts: &mut Parts, app: &App, caller: Caller) -> Result<Caller> {
     let mut query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
     let space = query.find(|(name, _)| name == "space").and_then(|(_, id)| id.parse().ok());
-    admit_as(app.engine.owner(&caller, space.as_ref()), parts, caller)
-}
-
-fn admit_as(owner: Owner, parts: &mut Parts, caller: Caller) -> Result<Caller> {
-    admission(&parts.extensions).claim(owner)?;
+    // The platform must still reach a space that has used up its connections. Only its long-polls
+    // keep one for long.
+    let is_counted = caller.is_confined() || space.is_some() && parts.uri.path().ends_with("/feed");
+    admission(&parts.extensions).claim(app.engine.owner(&caller, space.as_ref()), is_counted)?;
+    // For the body's reader, which authorises before it reads.
     parts.extensions.insert(caller.clone());
     Ok(caller)
 }
@@ -68,8 +65,7 @@ impl FromRequestParts<App> for QuickAuth {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let caller = app.engine.authenticate_quickly(bearer_key(parts)?).await?;
-        // A space that has used up its connections must still get its events from the platform.
-        admit_as(app.engine.owner(&caller, None), parts, caller).map(Self)
+        admit(parts, app, caller).map(Self)
     }
 }
 

@@ -3,8 +3,10 @@
 mod selection;
 mod step;
 
+use std::collections::BTreeSet;
+
 use surehook_core::{
-    bulk::Bulk,
+    bulk::{Bulk, Part},
     fair_share::{Exhausted, Owner},
     id::{BulkId, SpaceSeq, WebhookSeq},
     policy::Ordering,
@@ -58,10 +60,23 @@ impl Store {
         self.duty_reader.read(|db| db.all(sql, &[], |row| Ok((row.take()?, row.take()?)))).await
     }
 
-    /// Oldest first.
-    pub async fn bulk_jobs_numbered(&self, seqs: Vec<i64>) -> Result<Vec<Bulk>> {
-        let clause = "seq IN rarray(?1) ORDER BY seq";
-        self.duty_reader.read(|db| select(db, clause, &[Value::List(seqs)])).await
+    /// Oldest first. A job whose row is damaged is ended, or it would hold its webhooks for ever.
+    pub async fn load_bulk_jobs(&self, mut seqs: BTreeSet<i64>) -> Result<Vec<Bulk>> {
+        if seqs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let params = [Value::list(seqs.iter().copied())];
+        let read = move |db: &mut Db| select(db, "seq IN rarray(?1) ORDER BY seq", &params);
+        let jobs = self.duty_reader.read(read).await?;
+        jobs.iter().for_each(|job| _ = seqs.remove(&job.seq));
+        for damaged in seqs {
+            let end = move |tx: &mut Transaction| {
+                tx.db.update("bulk_jobs", "ended_at", [values![damaged, tx.now]])?;
+                tx.release_holds(damaged, &[])
+            };
+            self.transact(Owner::Server, end).await?;
+        }
+        Ok(jobs)
     }
 }
 
@@ -78,7 +93,7 @@ impl Transaction<'_> {
     /// Sending to its ordered webhooks waits from now until it has reopened all their deliveries.
     /// A newer event could otherwise overtake one that the job has not reached.
     pub fn add_bulk_job(&mut self, job: &mut Bulk) -> Result<()> {
-        let sql = "SELECT count(*) FROM bulk_jobs WHERE ended_at IS NULL AND space + 0 = ?1";
+        let sql = "SELECT count(*) FROM bulk_jobs WHERE ended_at IS NULL AND space = ?1";
         if self.db.one(sql, &values![job.space], |row| row.take::<usize>())?
             >= MOST_RUNNING_IN_A_SPACE
         {
@@ -99,10 +114,13 @@ impl Transaction<'_> {
     pub fn save_bulk_job(&mut self, job: &Bulk) -> Result<()> {
         let row = values![job.seq, job.ended_at, to_document(job)?];
         self.db.update("bulk_jobs", "ended_at, document", [row])?;
+        self.release_holds(job.seq, &job.parts)
+    }
+
+    fn release_holds(&mut self, job: i64, unfinished: &[Part]) -> Result<()> {
         let sql = "DELETE FROM bulk_holds WHERE job = ?1 AND NOT (webhook IN rarray(?2))
                    RETURNING webhook";
-        let params =
-            [Value::Int(Some(job.seq)), Value::list(job.parts.iter().map(|it| it.webhook.0))];
+        let params = [Value::Int(Some(job)), Value::list(unfinished.iter().map(|it| it.webhook.0))];
         self.db.column::<WebhookSeq>(sql, &params)?.into_iter().try_for_each(|it| self.touch(it))
     }
 }

@@ -17,7 +17,7 @@ use surehook_core::{
 
 use super::{select, selection};
 use crate::{
-    Result, Store, Transaction, delivery,
+    Result, Store, Transaction, delivery, fan_out,
     history::events,
     now, order,
     sql::{Db, Value, values},
@@ -44,6 +44,11 @@ struct Chunk {
     to_filter: Vec<i64>,
 }
 
+enum Found {
+    Chunk(Chunk),
+    Nothing(BulkStep),
+}
+
 type Verdicts = BTreeMap<EventSeq, (EventName, Verdict)>;
 
 fn running_part(db: &mut Db, job: i64, webhook: WebhookSeq) -> Result<Option<(Bulk, Part)>> {
@@ -60,16 +65,25 @@ fn has_enough_to_do(db: &mut Db, webhook: WebhookSeq, pace: Pace) -> Result<bool
     Ok(!db.column::<i64>(sql, &values![webhook, now(), low_water - 1])?.is_empty())
 }
 
-fn next_chunk(db: &mut Db, job: i64, webhook: &Webhook, size: usize) -> Result<Option<Chunk>> {
-    let Some((job, part)) = running_part(db, job, webhook.seq)? else { return Ok(None) };
-    let (seqs, next) = selection::next(db, &job, part, size)?;
+fn next_chunk(db: &mut Db, job: i64, webhook: &Webhook, pace: Pace) -> Result<Found> {
+    if has_enough_to_do(db, webhook.seq, pace)? {
+        return Ok(Found::Nothing(BulkStep::Waiting));
+    }
+    let Some((job, part)) = running_part(db, job, webhook.seq)? else {
+        return Ok(Found::Nothing(BulkStep::Finished));
+    };
+    // The job would pass over events whose skips have not been written yet.
+    if fan_out::is_pending(db, job.space, job.last_event)? {
+        return Ok(Found::Nothing(BulkStep::Waiting));
+    }
+    let (seqs, next) = selection::next(db, &job, part, pace.chunk)?;
     let sql = "SELECT event FROM deliveries WHERE seq IN rarray(?1) AND filter_error IS NOT NULL";
     let to_filter = match part.stage {
         Stage::Deliveries(_) => db.column(sql, &[Value::List(seqs.clone())])?,
         Stage::Missed(_) if webhook.filter.is_some() => seqs.clone(),
         Stage::Missed(_) => Vec::new(),
     };
-    Ok(Some(Chunk { job: job.seq, part, seqs, next, to_filter }))
+    Ok(Found::Chunk(Chunk { job: job.seq, part, seqs, next, to_filter }))
 }
 
 impl Store {
@@ -88,13 +102,10 @@ impl Store {
             _ => return self.transact(space.into(), move |tx| tx.give_up_part(job, webhook)).await,
         };
         let (pace, same) = (Pace::of(&webhook, last), webhook.clone());
-        let find = move |db: &mut Db| match has_enough_to_do(db, same.seq, pace)? {
-            true => Ok(Err(BulkStep::Waiting)),
-            false => Ok(next_chunk(db, job, &same, pace.chunk)?.ok_or(BulkStep::Finished)),
-        };
+        let find = move |db: &mut Db| next_chunk(db, job, &same, pace);
         let mut chunk = match self.duty_reader.read_for(space, find).await? {
-            Ok(chunk) => chunk,
-            Err(step) => return Ok(step),
+            Found::Chunk(chunk) => chunk,
+            Found::Nothing(step) => return Ok(step),
         };
         let verdicts = self.run_filter(&webhook, std::mem::take(&mut chunk.to_filter)).await?;
         self.transact(space.into(), move |tx| tx.reopen_chunk(&webhook, chunk, verdicts)).await
@@ -179,6 +190,11 @@ impl Transaction<'_> {
         };
         let mut deliveries = delivery::select(self.db, "seq IN rarray(?1)", &[Value::List(seqs)])?;
         deliveries.retain(|it| job.covers(it) && (!it.needs_filtering() || is_wanted(it)));
+        // They start now, as if just published. A damaged webhook did not know its body's format.
+        let filtered =
+            deliveries.iter().filter(|it| it.needs_filtering() && it.progress.attempt_count == 0);
+        let cleared = filtered.map(|it| values![it.seq, webhook.policy.body, None::<&Line>]);
+        self.db.update("deliveries", "body, filter_error", cleared)?;
         deliveries.iter_mut().for_each(|it| it.progress.reopen(&webhook.policy, self.now));
         if webhook.policy.ordering == Ordering::Object {
             let sql = "SELECT seq, object_id FROM events WHERE seq IN rarray(?1)";

@@ -16,10 +16,15 @@ CREATE INDEX fan_outs_by_space ON fan_outs (space, seq);
 -- How many rows that table has, which spares most publishes a look at it.
 ALTER TABLE head ADD COLUMN fan_outs INTEGER NOT NULL DEFAULT 0;
 
+-- Whether an outage has given it a try back, which happens only once.
+ALTER TABLE deliveries ADD COLUMN was_spared INTEGER NOT NULL DEFAULT 0;
+
 -- A recover gives old events new deliveries, so an object's order is that of its events.
 DROP INDEX deliveries_in_order;
 CREATE INDEX deliveries_in_order ON deliveries (webhook, order_key, event)
     WHERE order_key IS NOT NULL AND due_at IS NOT NULL;
+
+CREATE INDEX bulk_jobs_running ON bulk_jobs (space, last_event) WHERE ended_at IS NULL;
 
 -- Ordered webhooks to which nothing is sent until a bulk job has reopened all its deliveries.
 CREATE TABLE bulk_holds (

@@ -8,6 +8,7 @@ use super::{Writer, backlog};
 use crate::{
     Result, Store, Transaction,
     clock::{self, SMALLEST_JUMP, now, now_micros},
+    lease,
     sql::{Column, Db, Value},
 };
 
@@ -44,7 +45,10 @@ impl Writer {
         let drift = drift(&mut *self.db)?;
         let (size, is_forwards) = (Duration::from_micros(drift.unsigned_abs()), drift > 0);
         if size >= SMALLEST_JUMP {
-            self.shift_open_deliveries(drift / 1000)?;
+            // Such a node has moved them, or it is this one that has been suspended.
+            if !(self.shared.has_peers && lease::any_node_is_in_time(&mut *self.db)?) {
+                self.shift_open_deliveries(drift / 1000)?;
+            }
             tracing::warn!(?size, is_forwards, "the clock has jumped");
             let lead = self.jumps.lead;
             let lead = if is_forwards { lead + size } else { lead.saturating_sub(size) };
@@ -57,7 +61,7 @@ impl Writer {
     }
 
     /// Retries only ever come sooner and windows end later, so it is safe to do twice, as after a
-    /// failure or on several nodes.
+    /// failure, or by two nodes that see the jump at the same moment.
     fn shift_open_deliveries(&mut self, millis: i64) -> Result<()> {
         let change = match millis > 0 {
             true => "window_ends_at = window_ends_at + ?1 WHERE".into(),

@@ -14,8 +14,8 @@ use crate::{Error, Result};
 
 /// For each kind of work, the rows that one owner gets in a round, and that all get together.
 const PUBLISHED_ROWS: (usize, usize) = (1024, 6144);
-const RECORDED_ROWS: (usize, usize) = (512, 4096);
-const REFILLED_ROWS: (usize, usize) = (1024, 8192);
+const RECORDED_ROWS: (usize, usize) = (256, 4096);
+const REFILLED_ROWS: (usize, usize) = (512, 8192);
 /// Each task is a transaction of its own.
 const TASKS: (usize, usize) = (1, 8);
 

@@ -133,7 +133,7 @@ impl Writer {
 
     /// Returns once the inbox is closed and empty.
     fn work(&mut self) -> Result<()> {
-        while let Some(mut round) = self.shared.inbox.take(self.patience()) {
+        while let Some(mut round) = self.shared.inbox.take(self.idle_timeout()) {
             self.check_format_and_clock()?;
             if !round.publishes.is_empty() && self.is_disk_low() {
                 round.publishes.drain(..).for_each(|it| drop(it.reply.send(Err(Error::DiskLow))));
@@ -177,7 +177,7 @@ impl Writer {
         std::mem::take(&mut self.unrecorded)
     }
 
-    fn patience(&self) -> Duration {
+    fn idle_timeout(&self) -> Duration {
         let has_leftovers =
             !self.unrecorded.is_empty() || self.position.is_behind || self.log_needs_tending;
         if has_leftovers || self.shared.has_peers { POLL_INTERVAL } else { CHECK_INTERVAL }
@@ -291,12 +291,14 @@ impl Writer {
             }
             // One item may be at fault, and must fail alone.
             Err(Error::Fault(_)) if outcomes.len() + publishes.len() > 1 => {
-                outcomes.into_iter().for_each(|it| self.commit_batch(vec![unsure(it)], Vec::new()));
+                outcomes
+                    .into_iter()
+                    .for_each(|it| self.commit_batch(vec![mark_maybe_stored(it)], Vec::new()));
                 publishes.into_iter().for_each(|it| self.commit_batch(Vec::new(), vec![it]));
             }
             Err(error) => {
                 self.note_write(Some(&error));
-                let outcomes = outcomes.into_iter().map(unsure).collect();
+                let outcomes = outcomes.into_iter().map(mark_maybe_stored).collect();
                 if publishes.is_empty() {
                     self.unrecorded.extend::<Vec<_>>(outcomes);
                     self.retry_at = Instant::now() + RETRY_PAUSE;
@@ -324,6 +326,6 @@ impl Writer {
     }
 }
 
-fn unsure(outcome: Outcome) -> Outcome {
+fn mark_maybe_stored(outcome: Outcome) -> Outcome {
     Outcome { maybe_stored: true, ..outcome }
 }

@@ -33,10 +33,10 @@ pub struct Publication {
     uuid: EventUuid,
     event: Arc<Event>,
     has_given_id: bool,
-    webhooks: Option<Vec<WebhookId>>,
+    webhooks: Option<BTreeSet<WebhookId>>,
     keys: Vec<(EventKey, Fingerprint)>,
     screening: Screening,
-    /// Set once it may not be sent back again.
+    /// On the last try, a filter that has changed gives a `filter_error` and no new screening.
     pub(crate) is_last_try: bool,
 }
 
@@ -64,7 +64,7 @@ impl Publication {
             uuid,
             event: event.into(),
             has_given_id,
-            webhooks: new.webhooks,
+            webhooks: new.webhooks.map(BTreeSet::from_iter),
             keys,
             screening: Screening::default(),
             is_last_try: false,
@@ -89,10 +89,15 @@ impl Publication {
     }
 
     fn route(&self, catalog: &Catalog) -> std::result::Result<Routes, RefusalReason> {
-        let chosen = self.webhooks.as_deref();
-        let is_unknown = |name: &&_| catalog.webhook_called(Some(self.space), name).is_none();
-        if let Some(name) = chosen.into_iter().flatten().find(is_unknown) {
-            return Err(RefusalReason::UnknownWebhook(name.clone()));
+        let chosen = self.webhooks.as_ref();
+        if let Some(chosen) = chosen {
+            let names = || catalog.webhooks(Some(self.space)).flat_map(|it| it.names());
+            // Counting first keeps the work for a valid list in proportion to the space's webhooks.
+            if names().filter(|name| chosen.contains(name)).count() < chosen.len()
+                && let Some(unknown) = chosen.iter().find(|name| names().all(|it| it != *name))
+            {
+                return Err(RefusalReason::UnknownWebhook(unknown.clone()));
+            }
         }
         let (mut routes, mut is_screened) = (Routes::default(), true);
         for webhook in catalog.webhooks(Some(self.space)) {

@@ -43,12 +43,12 @@ pub fn act(tx: &mut Transaction, watches: &Watches) -> Result<()> {
 
 /// Done as the outage begins, when few are delayed, so that its end has nothing to rewrite.
 fn gather_backlog(tx: &mut Transaction, webhook: WebhookSeq) -> Result<()> {
-    let clause = "webhook = ?1 AND due_at > ?2 AND due_at < ?3
-                  AND (status_code IS NULL OR status_code IN rarray(?4)) LIMIT 10000";
+    let clause = "webhook = ?1 AND due_at > ?2 AND due_at < ?3 AND was_spared = 0
+                  AND (status_code IS NULL OR status_code IN rarray(?4)) LIMIT 2000";
     let statuses = Value::list(OVERLOAD_STATUSES.map(i64::from));
     let params =
         [webhook.into_value(), tx.now.into_value(), Timestamp::NEVER.into_value(), statuses];
     let mut delayed = delivery::select(tx.db, clause, &params)?;
-    delayed.iter_mut().for_each(|it| it.progress.join_outage(tx.now));
+    delayed.retain_mut(|it| it.progress.join_outage(tx.now));
     delivery::save_progress(tx.db, delayed.iter())
 }

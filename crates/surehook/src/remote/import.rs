@@ -20,7 +20,7 @@ use surehook_core::{
 
 use super::{
     Client, InSpace, Unavailable,
-    client::{Refused, with_query},
+    client::Refused,
     lines::{self, Lines},
     output::Record,
 };
@@ -42,7 +42,8 @@ type Fields = IndexMap<String, Box<RawValue>>;
 enum Imported {
     /// What may be shown of it.
     Created(Record),
-    Updated(WebhookId),
+    /// With what may be shown of it, if it has been given a new key.
+    Updated(WebhookId, Option<Record>),
     Unchanged,
 }
 
@@ -62,7 +63,13 @@ fn field<T: serde::de::DeserializeOwned>(fields: &Fields, name: &str) -> anyhow:
 impl Import {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let mut lines = Lines::open(&self.file)?;
-        let mut run = Run { options: &self, client, seen: BTreeSet::new(), urls: HashMap::new() };
+        let (seen, earlier, implied_space) =
+            (BTreeSet::new(), HashMap::new(), implied_space(client).await?);
+        let mut run = Run { options: &self, client, implied_space, seen, earlier };
+        let show = |webhook: Record| {
+            let cells = ["id", "space", "secret"].map(|name| webhook.text(name));
+            say!("{}", if client.wants_json { webhook.json() } else { cells.join("  ") })
+        };
         let (mut created, mut updated, mut unchanged, mut faulty) = (0, 0, 0, 0);
         loop {
             let place = |lines: &Lines| format!("{} line {}", self.file.display(), lines.number);
@@ -72,15 +79,15 @@ impl Import {
                 Err(error) if error.is::<std::io::Error>() => return Err(error),
                 Err(error) => Err(error),
             };
+            let stopped = |error| anyhow::anyhow!("stopped at {}: {error}", place(&lines));
             match outcome.with_context(|| place(&lines)) {
                 Ok(Imported::Created(webhook)) => {
-                    let cells = ["id", "space", "secret"].map(|name| webhook.text(name));
-                    say!("{}", if client.wants_json { webhook.json() } else { cells.join("  ") })
-                        .map_err(|error| anyhow::anyhow!("stopped at {}: {error}", place(&lines)))?;
+                    show(webhook).map_err(stopped)?;
                     created += 1;
                 }
-                Ok(Imported::Updated(name)) => {
+                Ok(Imported::Updated(name, with_new_key)) => {
                     eprintln!("{}: updated {name}", printable(&place(&lines)));
+                    with_new_key.map_or(Ok(()), show).map_err(stopped)?;
                     updated += 1;
                 }
                 Ok(Imported::Unchanged) => unchanged += 1,
@@ -106,10 +113,11 @@ impl Import {
 struct Run<'a> {
     options: &'a Import,
     client: &'a Client,
+    implied_space: Option<SpaceId>,
     /// The ids of the webhooks that earlier lines stand for.
     seen: BTreeSet<String>,
-    /// Each space's webhooks from before this run, by id and masked URL.
-    urls: HashMap<Option<SpaceId>, Vec<(String, Option<Target>)>>,
+    /// Each space's webhooks from before this run, as a list shows them.
+    earlier: HashMap<SpaceId, Vec<Record>>,
 }
 
 impl Run<'_> {
@@ -120,11 +128,13 @@ impl Run<'_> {
         fields.insert("space".into(), to_raw_value(&space)?);
         let given: Option<WebhookId> = field(&fields, "id")?.or(field(&fields, "uid")?);
         let name = given.clone().map_or_else(|| name_from_content(&fields), Ok)?;
-        // A uid needs a space, and a webhook without one goes to `default`.
-        let path = with_query(&format!("webhooks/{name}"), [("space", &space)])?;
-        let Some(old) = self.find(&path, &name, &space).await? else {
+        // Only ever within a space, or the name could lead to another customer's webhook.
+        let home = space.clone().or(self.implied_space.clone());
+        let home = home.context("space: is required once a space has been created")?;
+        let found = self.client.get(&format!("webhooks/{name}"), [("space", &home)]).await;
+        let Some(old) = unless_missing(found)? else {
             if given.is_none() {
-                self.require_new_url(&fields, &space).await?;
+                self.require_new_receiver(&fields, home).await?;
                 fields.insert("uid".into(), to_raw_value(&name)?);
             }
             return self.create(&fields, &space).await.map(Imported::Created);
@@ -136,44 +146,44 @@ impl Run<'_> {
         ensure!(is_new, "{name} is also on an earlier line");
         let new = self.client.patch(&format!("webhooks/{id}"), &fields).await?;
         let is_same = new.text("updated_at") == old.text("updated_at");
-        Ok(if is_same { Imported::Unchanged } else { Imported::Updated(name) })
-    }
-
-    async fn find(
-        &self,
-        path: &str,
-        name: &WebhookId,
-        space: &Option<SpaceId>,
-    ) -> anyhow::Result<Option<Record>> {
-        let found = unless_missing(self.client.get(path, ()).await)?;
-        if found.is_some() || space.is_some() {
-            return Ok(found);
-        }
-        // A key that covers all spaces finds a uid only in a space that it names.
-        unless_missing(self.client.get(&format!("webhooks/{name}"), [("space", "default")]).await)
+        let has_new_key =
+            new.text("public_key") != old.text("public_key") || new.text("secret") != "-";
+        let shown = has_new_key.then(|| shown(&new, &fields)).transpose()?;
+        Ok(if is_same { Imported::Unchanged } else { Imported::Updated(name, shown) })
     }
 
     /// A line without a name that has been edited would otherwise make a second webhook, and its
     /// receiver would get every event twice.
-    async fn require_new_url(
+    async fn require_new_receiver(
         &mut self,
         fields: &Fields,
-        space: &Option<SpaceId>,
+        space: SpaceId,
     ) -> anyhow::Result<()> {
-        let Some(url) = field::<Target>(fields, "url")? else { return Ok(()) };
-        if !self.urls.contains_key(space) {
-            let path = with_query("webhooks?limit=1000", [("space", space)])?;
-            let page = unless_missing(self.client.get(&path, ()).await)?;
-            let items: Vec<Record> = page.map_or(Ok(Vec::new()), |it| it.field("items"))?;
-            let urls = items.iter().map(|it| Ok((it.text("id"), it.field("url")?)));
-            self.urls.insert(space.clone(), urls.collect::<anyhow::Result<_>>()?);
+        if !self.earlier.contains_key(&space) {
+            let page = self.client.get("webhooks?limit=1000", [("space", &space)]).await;
+            let items = unless_missing(page)?.map_or(Ok(Vec::new()), |it| it.field("items"))?;
+            self.earlier.insert(space.clone(), items);
         }
-        let alike = self.urls[space].iter().filter(|(_, it)| *it == Some(url.masked()));
-        for (id, _) in alike.filter(|(id, _)| !self.seen.contains(id)) {
-            let found = self.client.get(&format!("webhooks/{id}"), ()).await?;
+        let url = field::<Target>(fields, "url")?;
+        let chat_of = |it: Option<Record>| {
+            it.map(|it| ["chat_id", "message_thread_id"].map(|name| it.text(name)))
+        };
+        let (masked, chat) =
+            (url.as_ref().map(Target::masked), chat_of(field(fields, "telegram")?));
+        for other in self.earlier[&space].iter().filter(|it| !self.seen.contains(&it.text("id"))) {
+            if (other.field("url")?, chat_of(other.field("telegram")?))
+                != (masked.clone(), chat.clone())
+            {
+                continue;
+            }
+            let id = other.text("id");
             ensure!(
-                found.field::<Option<Target>>("url")? != Some(url.clone()),
-                "url: the webhook {id} has it already; give the line that id as its \"id\" to \
+                self.client
+                    .get(&format!("webhooks/{id}"), ())
+                    .await?
+                    .field::<Option<Target>>("url")?
+                    != url,
+                "the webhook {id} has this receiver already; give the line that id as its \"id\" to \
                  update it, or a new \"uid\" to add another"
             );
         }
@@ -193,16 +203,29 @@ impl Run<'_> {
             (created, _) => created?,
         };
         self.seen.insert(created.text("id"));
-        // A generated secret is shown, as it would otherwise take a request each. The reply's URL
-        // and headers may hold secrets of the file's.
-        let is_generated = field::<Box<RawValue>>(fields, "secret")?.is_none();
-        let shown = ["id", "uid", "space", "public_key"]
-            .into_iter()
-            .chain(is_generated.then_some("secret"));
-        let shown = shown.map(|name| Ok((name, created.field::<Option<String>>(name)?)));
-        let shown: IndexMap<_, _> = shown.collect::<anyhow::Result<_>>()?;
-        Ok(serde_json::from_str(&serde_json::to_string(&shown)?)?)
+        shown(&created, fields)
     }
+}
+
+/// Where a line without a space goes: to the key's own, or to `default` while there is no other.
+async fn implied_space(client: &Client) -> anyhow::Result<Option<SpaceId>> {
+    let spaces: Vec<Record> = client.get("spaces?limit=3", ()).await?.field("items")?;
+    Ok(match &spaces[..] {
+        [own] => Some(own.field("id")?),
+        [_, _] => Some(SpaceId::default()),
+        _ => None,
+    })
+}
+
+/// A generated secret is shown, as it would otherwise take a request each. The reply's URL and
+/// headers may hold secrets from the file.
+fn shown(webhook: &Record, line: &Fields) -> anyhow::Result<Record> {
+    let is_generated = field::<Box<RawValue>>(line, "secret")?.is_none();
+    let names =
+        ["id", "uid", "space", "public_key"].into_iter().chain(is_generated.then_some("secret"));
+    let fields = names.map(|name| Ok((name, webhook.field::<Option<String>>(name)?)));
+    let fields: IndexMap<_, _> = fields.collect::<anyhow::Result<_>>()?;
+    Ok(serde_json::from_str(&serde_json::to_string(&fields)?)?)
 }
 
 /// A second run then finds the webhook, however the line is laid out by then.

@@ -36,7 +36,7 @@ impl Tail {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         // A mistyped id would otherwise look like silence.
         if let Some(id) = &self.webhook {
-            client.get(&format!("webhooks/{id}"), ()).await?;
+            client.get(&format!("webhooks/{id}"), [("space", &self.space)]).await?;
         }
         let path = with_query("webhook-logs/feed", &self)?;
         let mut log = Follower::start(client, path, self.since).await?;

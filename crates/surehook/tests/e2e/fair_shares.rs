@@ -246,3 +246,19 @@ async fn bulk_replays_that_wait_on_a_pause_do_not_hold_up_another_spaces_recover
     other.list_of(500, "deliveries?state=success").await;
     assert!(greedy.list("replays").await.iter().all(|job| job["state"] == "running"));
 }
+
+#[tokio::test]
+async fn anonymous_clients_that_keep_asking_give_way_to_a_publisher() {
+    let server = Setup::new().after("ulimit -n 128").start().await;
+    let mut clients = tokio::task::JoinSet::new();
+    for _ in 0..30 {
+        let mut client = server.connect().await;
+        clients.spawn(async move {
+            let request = b"GET /health/live HTTP/1.1\r\nHost: x\r\n\r\n";
+            while client.write_all(request).await.is_ok()
+                && client.read(&mut [0; 1024]).await.is_ok_and(|length| length > 0)
+            {}
+        });
+    }
+    in_the_end("a publish", server.publish(json!({}))).await;
+}

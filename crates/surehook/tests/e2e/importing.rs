@@ -121,3 +121,32 @@ async fn a_secret_that_the_file_supplied_is_never_printed() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_line_without_a_space_never_changes_another_customers_webhook() {
+    let server = Server::start().await;
+    server.add_space("shop").await;
+    server.add_webhook("https://shop.test/", json!({"space": "shop", "id": "orders"})).await;
+    let before = state(&server).await;
+    for field in ["id", "uid"] {
+        let line = json!({field: "orders", "url": "https://other.test/"});
+        server
+            .cli("webhooks import", &[&file(&server, &[line])])
+            .fails(1, "space: is required")
+            .await;
+    }
+    assert_eq!(state(&server).await, before);
+}
+
+#[tokio::test]
+async fn an_edited_line_for_a_chat_is_refused_and_a_new_key_is_printed() {
+    let server = Server::start().await;
+    let import = |line| server.cli("webhooks import", &[&file(&server, &[line])]);
+    let chat = |token| json!({"telegram": {"bot_token": token, "chat_id": 5}});
+    import(chat("1:old")).succeeds().await;
+    import(chat("1:new")).fails(1, "has this receiver already").await;
+
+    let signed = |scheme| json!({"uid": "a", "url": "https://a.test/", "signature": scheme});
+    import(signed("standard-ed25519")).succeeds().await;
+    assert!(import(signed("standard-hmac")).succeeds().await.contains("whsec_"));
+}

@@ -32,7 +32,9 @@ async fn a_store_from_a_newer_version_stops_the_start() {
 #[tokio::test]
 async fn a_running_server_stops_when_a_newer_version_migrates_its_store() {
     let mut server = Server::start().await;
-    server.publish(json!({})).await;
+    let receiver = Receiver::ok().await;
+    server.add_webhook(&receiver.url, json!({})).await;
+    server.publish_many(20_000, |_| json!({})).await;
     server.setup.sql("UPDATE head SET format = format + 1");
     assert!(!in_the_end("the server to stop", server.exit_status()).await.success());
     assert!(server.log().contains("newer Surehook"));
@@ -43,7 +45,8 @@ async fn a_damaged_webhook_fails_alone_and_gets_what_it_missed_once_it_is_repair
     let (server, healthy, damaged) =
         (Server::start().await, Receiver::ok().await, Receiver::ok().await);
     server.add_webhook(&healthy.url, json!({})).await;
-    let (_, path) = server.add_webhook(&damaged.url, json!({"id": "damaged"})).await;
+    let (_, path) =
+        server.add_webhook(&damaged.url, json!({"id": "damaged", "uid": "orders"})).await;
     let setup = server.stop().await;
     setup.sql("UPDATE webhooks SET document = substr(document, 1, 40) WHERE id = 'damaged'");
 
@@ -61,9 +64,11 @@ async fn a_damaged_webhook_fails_alone_and_gets_what_it_missed_once_it_is_repair
     {
         server.patch(&path, partial).await.expect(422);
     }
-    let repaired = server.patch(&path, json!({"url": damaged.url, "events": ["*"]})).await;
-    assert!(repaired.expect(200)["warnings"][0].is_null());
+    let repaired = json!({"url": damaged.url, "events": ["*"], "profile": "monapay"});
+    let repaired = server.patch(&path, repaired).await.expect(200);
+    assert_has(&repaired, json!({"uid": "orders", "warnings": []}));
     assert_eq!(damaged.count(), 0);
     server.run_job(&format!("{path}/recover"), json!({})).await;
-    assert_eq!(damaged.received(1).await[0].id(), event);
+    let request = damaged.received(1).await.remove(0);
+    assert_eq!((request.id(), request.json()), (&*event, json!({"amount": 1200})));
 }

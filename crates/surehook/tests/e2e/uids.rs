@@ -99,3 +99,14 @@ async fn commands_take_a_uid_with_its_space() {
     let left = server.list_of(1, "webhooks").await.remove(0);
     assert_has(&left, json!({"id": other["id"], "updated_at": other["updated_at"]}));
 }
+
+#[tokio::test]
+async fn an_operator_opens_a_page_by_uid_and_space_though_another_space_has_that_id() {
+    let server = Server::start().await;
+    server.add_space("shop").await;
+    server.add_webhook("https://other.test/", json!({"space": "default", "id": "orders"})).await;
+    server.add_webhook("https://ours.test/", json!({"space": "shop", "uid": "orders"})).await;
+    let browser = Browser::signed_in(&server).await;
+    browser.open(&format!("{}/webhooks/orders?space=shop", server.url)).await;
+    browser.sees("https://ours.test/").await;
+}

@@ -213,3 +213,15 @@ async fn memory_levels_off_as_webhooks_come_and_go() {
     // Keeping them would take 36 MB a round.
     assert!(peaks[1] < peaks[0] + 18, "{peaks:?}");
 }
+
+#[tokio::test]
+async fn a_patch_that_changes_nothing_keeps_an_overlap_and_its_reading_of_secrets_is_audited() {
+    let server = Server::start().await;
+    let (_, path) = server.add_webhook("https://shop.test/?token=abc", json!({})).await;
+    let rotated = server.post(&format!("{path}/secret/rotate"), "").await.expect(200);
+    let patched = server.patch(&path, json!({"secret": rotated["secret"]})).await.expect(200);
+    assert_eq!(patched["url"], "https://shop.test/?token=abc");
+    let actions = each(&server.list("audit").await, "action");
+    assert_eq!(actions, json!(["webhook.created", "secret.rotated", "secret.read"]));
+    assert_eq!(server.get(&format!("{path}/secret")).await.expect(200), rotated);
+}

@@ -83,7 +83,7 @@ pub async fn replay(visit: &Visit) -> Page {
 
 pub async fn ask_to_recover(visit: &Visit) -> Page {
     let recovery = Recovery { dry_run: true, ..visit.query.only(&["since"]).typed()? };
-    let counted = visit.engine.recover(&visit.caller, visit.id()?, recovery).await?;
+    let counted = visit.engine.recover(&visit.caller, visit.webhook_id()?, recovery).await?;
     let values = counted
         .filter
         .from
@@ -115,7 +115,7 @@ pub async fn ask_to_recover(visit: &Visit) -> Page {
 
 pub async fn recover(visit: &Visit) -> Page {
     let recovery = visit.query.only(&["since"]).typed()?;
-    started(visit, visit.engine.recover(&visit.caller, visit.id()?, recovery).await?)
+    started(visit, visit.engine.recover(&visit.caller, visit.webhook_id()?, recovery).await?)
 }
 
 fn started(visit: &Visit, job: BulkView) -> Page {

@@ -72,7 +72,7 @@ pub async fn list(visit: &Visit) -> Page {
 }
 
 pub async fn show(visit: &Visit) -> Page {
-    render(visit, &visit.id()?, None).await
+    render(visit, &visit.webhook_id()?, None).await
 }
 
 /// `secret` is shown in place of the button that reveals it.
@@ -245,7 +245,7 @@ async fn set_status(visit: &Visit, status: WebhookStatus) -> Page {
     let fields = WebhookFields { status: Some(status), ..WebhookFields::default() };
     return_to(
         visit,
-        &visit.engine.update_webhook(&visit.caller, visit.id()?, fields).await?.id,
+        &visit.engine.update_webhook(&visit.caller, visit.webhook_id()?, fields).await?.id,
         status.as_str(),
     )
 }
@@ -260,13 +260,13 @@ pub async fn resume(visit: &Visit) -> Page {
 
 pub async fn test(visit: &Visit) -> Page {
     let test = visit.form.only(&["name"]).typed()?;
-    let attempt = visit.engine.send_test(&visit.caller, &visit.id()?, test).await?;
+    let attempt = visit.engine.send_test(&visit.caller, &visit.webhook_id()?, test).await?;
     Ok(visit.redirect(
         &visit.scope().with("webhook", attempt.webhook).with("open", attempt.id).link("history"),
     ))
 }
 
 pub async fn delete(visit: &Visit) -> Page {
-    visit.engine.delete_webhook(&visit.caller, visit.id()?).await?;
+    visit.engine.delete_webhook(&visit.caller, visit.webhook_id()?).await?;
     Ok(visit.redirect(&visit.scope().with("done", "deleted").link("webhooks")))
 }

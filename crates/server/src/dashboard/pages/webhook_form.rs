@@ -82,7 +82,7 @@ pub async fn blank(visit: &Visit) -> Page {
 }
 
 pub async fn filled(visit: &Visit) -> Page {
-    let webhook = visit.engine.masked_webhook(&visit.caller, &visit.id()?)?;
+    let webhook = visit.engine.masked_webhook(&visit.caller, &visit.webhook_id()?)?;
     let values = values_of(&webhook);
     render(visit, Some(&webhook), &values.clone().with("shown", values.encode()), Ok(None))
 }
@@ -92,7 +92,7 @@ pub async fn create(visit: &Visit) -> Page {
 }
 
 pub async fn update(visit: &Visit) -> Page {
-    submit(visit, Some(&visit.engine.masked_webhook(&visit.caller, &visit.id()?)?)).await
+    submit(visit, Some(&visit.engine.masked_webhook(&visit.caller, &visit.webhook_id()?)?)).await
 }
 
 async fn submit(visit: &Visit, old: Option<&WebhookView>) -> Page {

@@ -79,11 +79,11 @@ fn keys(WebhookSecret { newest, previous }: WebhookSecret) -> Option<Markup> {
 }
 
 pub async fn reveal(visit: &Visit) -> Page {
-    let secret = visit.engine.webhook_secret(&visit.caller, visit.id()?).await?;
-    webhook::render(visit, &visit.id()?, keys(secret)).await
+    let secret = visit.engine.webhook_secret(&visit.caller, visit.webhook_id()?).await?;
+    webhook::render(visit, &visit.webhook_id()?, keys(secret)).await
 }
 
 pub async fn rotate(visit: &Visit) -> Page {
-    visit.engine.rotate_secret(&visit.caller, visit.id()?, Rotation::default()).await?;
-    webhook::return_to(visit, &visit.id()?, "rotated")
+    visit.engine.rotate_secret(&visit.caller, visit.webhook_id()?, Rotation::default()).await?;
+    webhook::return_to(visit, &visit.webhook_id()?, "rotated")
 }
