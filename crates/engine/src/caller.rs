@@ -165,7 +165,9 @@ impl Caller {
         catalog: &'c Catalog,
         id: &WebhookId,
     ) -> Result<&'c Arc<Webhook>> {
-        catalog.webhook_called(self.space, id).ok_or_else(|| Error::not_found("webhook", id))
+        let hint = if self.space.is_none() { "; a uid needs its space too" } else { "" };
+        let unknown = || Error::not_found("webhook", format_args!("{id}{hint}"));
+        catalog.webhook_called(self.space, id).ok_or_else(unknown)
     }
 
     pub(crate) fn managed_webhook<'c>(

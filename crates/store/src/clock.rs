@@ -18,23 +18,24 @@ pub const SMALLEST_JUMP: Duration = Duration::from_secs(5);
 
 /// A moment on the monotonic clock, and the time that it was then.
 static ORIGIN: LazyLock<(Instant, AtomicI64)> =
-    LazyLock::new(|| (Instant::now(), system_micros().into()));
+    LazyLock::new(|| (Instant::now(), Timestamp::from(SystemTime::now()).0.into()));
 
 pub fn now() -> Timestamp {
-    Timestamp(now_micros() / 1000)
+    let (instant, millis) = &*ORIGIN;
+    Timestamp(millis.load(Relaxed)) + instant.elapsed()
 }
 
-pub fn now_micros() -> i64 {
-    let (instant, micros) = &*ORIGIN;
-    micros.load(Relaxed) + instant.elapsed().as_micros() as i64
+pub fn correct(millis: i64) {
+    ORIGIN.1.fetch_add(millis, Relaxed);
 }
 
-pub fn system_micros() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64
+/// How many milliseconds the store's clock is ahead, beyond the time that asking for it has taken.
+pub fn drift(asked_at: Timestamp, answer: Timestamp) -> i64 {
+    answer.0 - answer.clamp(asked_at, now().max(asked_at)).0
 }
 
-pub fn correct(micros: i64) {
-    ORIGIN.1.fetch_add(micros, Relaxed);
+pub fn is_jump(drift: i64) -> bool {
+    Duration::from_millis(drift.unsigned_abs()) >= SMALLEST_JUMP
 }
 
 /// Makes a time that was read a moment ago safe to schedule from, had the clock jumped since.

@@ -1,7 +1,7 @@
 //! The one row from which every sequence number is taken.
 
 use crate::{
-    Result,
+    Result, clock,
     history::History,
     migrations::known_format,
     sql::{Db, values},
@@ -24,21 +24,32 @@ pub fn next(counter: &mut i64) -> i64 {
 }
 
 impl Head {
-    /// Every transaction starts here, so none writes to a store of a newer format.
     pub fn read(db: &mut Db) -> Result<Self> {
-        let sql = "SELECT format, catalog_version, last_event, last_delivery, last_attempt,
-                          last_other, fan_outs
-                   FROM head";
-        db.one(sql, &[], |row| {
+        Self::read_with_drift(db).map(|(head, _)| head)
+    }
+
+    /// Also returns [`clock::drift`]. Every transaction starts here, so none writes to a store of
+    /// a newer format, or by a time that is out of date.
+    pub fn read_with_drift(db: &mut Db) -> Result<(Self, i64)> {
+        let sql = format!(
+            "SELECT format, {}, catalog_version, last_event, last_delivery, last_attempt,
+                    last_other, fan_outs
+             FROM head",
+            db.clock_sql()
+        );
+        let asked_at = clock::now();
+        db.one(&sql, &[], |row| {
             known_format(row.take()?)?;
-            Ok(Self {
+            let drift = clock::drift(asked_at, row.take()?);
+            let head = Self {
                 version: row.take()?,
                 last_event: row.take()?,
                 last_delivery: row.take()?,
                 last_attempt: row.take()?,
                 last_other: row.take()?,
                 fan_outs: row.take()?,
-            })
+            };
+            Ok((head, drift))
         })
     }
 

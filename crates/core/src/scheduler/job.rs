@@ -113,6 +113,8 @@ pub enum Signal {
         retry_after: Duration,
         /// It held its connection for long, as a receiver that hangs does.
         was_slow: bool,
+        /// Something read the request and answered 5xx, so another event might fare better.
+        may_blame_event: bool,
     },
 }
 
@@ -123,6 +125,7 @@ impl Signal {
             (_, true) => Self::Overloaded {
                 retry_after: attempt.retry_after,
                 was_slow: attempt.duration_ms >= 1000,
+                may_blame_event: attempt.status_code >= Some(500),
             },
             _ => Self::Rejected,
         }

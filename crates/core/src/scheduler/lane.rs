@@ -54,13 +54,13 @@ pub struct Lane {
     /// The next refill must bring the newest events, and the uptime from which it may again.
     wants_newest: bool,
     next_newest_at: Duration,
+    asked_for_newest: bool,
     concurrency: Concurrency,
     /// Attempts in a row that met overload.
     overloads: u32,
     /// Whether the latest attempt was a slow failure. `None` until one has finished.
     hangs: Option<bool>,
-    /// Set while the receiver is down.
-    probing: Option<Probing>,
+    probing: Probing,
     /// What the latest `Retry-After` asked for, which probes respect.
     quiet_until: Duration,
     /// Telegram's flood control is about the chat, and refuses every message until it ends.
@@ -89,11 +89,12 @@ impl Lane {
             on_disk: None,
             refilling: false,
             wants_newest: false,
+            asked_for_newest: false,
             next_newest_at: Duration::ZERO,
             concurrency: Concurrency::default(),
             overloads: 0,
             hangs: None,
-            probing: None,
+            probing: Probing::default(),
             quiet_until: Duration::ZERO,
             is_quiet_for_all: false,
             configured_at: webhook.updated_at,
@@ -110,17 +111,18 @@ impl Lane {
     fn configure(&mut self, webhook: &Webhook, now: Now) {
         let was_edited =
             std::mem::replace(&mut self.configured_at, webhook.updated_at) != webhook.updated_at;
-        match (webhook.health.state == HealthState::Down, self.probing.is_some()) {
+        match (webhook.health.state == HealthState::Down, self.probing.is_on()) {
             // Someone may just have corrected the URL.
             (true, _) if was_edited => {
-                (self.probing, self.quiet_until) =
-                    (Some(Probing::starting(now.uptime)), Duration::ZERO);
+                self.probing.start(now.uptime);
+                self.quiet_until = Duration::ZERO;
             }
-            (true, false) => self.probing = Some(Probing::starting(now.uptime)),
+            (true, false) => self.probing.start(now.uptime),
             // The outage is over, and the backlog ramps up afresh.
             (false, true) => {
                 self.buffer.drop_newest();
-                (self.probing, self.concurrency, self.wants_newest) = Default::default();
+                self.probing.stop(now.uptime);
+                (self.concurrency, self.wants_newest) = Default::default();
             }
             _ => {}
         }
@@ -138,7 +140,7 @@ impl Lane {
     /// Forgets what was read from disk, as it may be stale, and reads it again.
     pub fn reload(&mut self, webhook: &Webhook, now: Now) {
         self.configure(webhook, now);
-        self.wants_newest |= self.buffer.has_newest() && self.probing.is_none();
+        self.wants_newest |= self.buffer.has_newest() && !self.probing.is_on();
         self.buffer.drop_waiting();
         self.on_disk = Some(Duration::ZERO);
     }
@@ -169,8 +171,8 @@ impl Lane {
         if !self.admits(&job) {
             return false;
         }
-        if let Some(probing) = &mut self.probing {
-            probing.has_new_event = true;
+        self.probing.event_published(now.uptime);
+        if self.probing.is_on() {
             self.buffer.drop_newest();
             self.buffer.push_newest(job);
             self.mark_on_disk(now.uptime);
@@ -189,7 +191,7 @@ impl Lane {
 
     /// When the lane should next read from disk.
     fn refill_at(&self) -> Option<Duration> {
-        let is_sending_newest = self.buffer.has_newest() && self.probing.is_none();
+        let is_sending_newest = self.buffer.has_newest() && !self.probing.is_on();
         let has_room = self.buffer.waiting() <= self.capacity() / 4 && !is_sending_newest;
         let at = self.wants_newest.then_some(Duration::ZERO).or(self.on_disk.filter(|_| has_room));
         at.filter(|_| !self.refilling && self.gate != Gate::Shut)
@@ -202,11 +204,12 @@ impl Lane {
     pub fn start_refill(&mut self, now: Now) -> Option<Refill> {
         self.refill_at().filter(|due| *due <= now.uptime)?;
         (self.refilling, self.on_disk) = (true, None);
-        let newest = match (std::mem::take(&mut self.wants_newest), &self.probing) {
-            (_, Some(_)) => 1,
-            (true, None) => NEWEST_JOBS,
-            (false, None) => 0,
+        let newest = match (std::mem::take(&mut self.wants_newest), self.probing.is_on()) {
+            (_, true) => 1,
+            (true, false) => NEWEST_JOBS,
+            (false, false) => 0,
         };
+        self.asked_for_newest = newest > 0;
         Some(Refill {
             space: self.space,
             webhook: self.webhook,
@@ -221,6 +224,9 @@ impl Lane {
     pub fn refilled(&mut self, mut backlog: Backlog, now: Now) {
         self.refilling = false;
         self.buffer.drop_waiting();
+        if std::mem::take(&mut self.asked_for_newest) && backlog.newest.is_empty() {
+            self.probing.every_event_is_tried();
+        }
         backlog.newest.retain(|job| self.admits(job));
         backlog.due.retain(|job| self.admits(job));
         backlog.newest.into_iter().for_each(|job| self.buffer.push_newest(job));
@@ -231,7 +237,7 @@ impl Lane {
     }
 
     fn prefers_newest(&self) -> bool {
-        self.probing.as_ref().is_none_or(|probing| probing.takes_newest)
+        !self.probing.is_on() || self.probing.takes_newest()
     }
 
     fn next_job(&self) -> Option<&Job> {
@@ -245,9 +251,9 @@ impl Lane {
     /// The uptime from which the next job may start, if only time and the shared budget hold it
     /// back.
     fn start_at(&self) -> Option<Duration> {
-        let (limit, earliest) = match (self.next_job()?.replay, &self.probing) {
+        let (limit, earliest) = match (self.next_job()?.replay, self.probing.next_at()) {
             (Some(_), _) => (self.max_concurrency, Duration::ZERO),
-            (None, Some(probing)) => (1, probing.next_at().max(self.quiet_until)),
+            (None, Some(probe_at)) => (1, probe_at.max(self.quiet_until)),
             // A result that has yet to commit may be the one that finds the receiver down.
             (None, None)
                 if self.overloads >= DOWN_AFTER && self.under_way() > self.in_flight as usize =>
@@ -278,8 +284,8 @@ impl Lane {
         (self.in_flight, self.has_sent) = (self.in_flight + 1, true);
         self.next_start =
             self.next_start.max(now.uptime.saturating_sub(TIMER_SLACK)) + self.interval;
-        if let Some(probing) = self.probing.as_mut().filter(|_| job.replay.is_none()) {
-            probing.started();
+        if self.probing.is_on() && job.replay.is_none() {
+            self.probing.probe_started();
             job.trigger = Trigger::Probe;
         }
         Some(job)
@@ -290,8 +296,10 @@ impl Lane {
     }
 
     pub fn finished(&mut self, job: &Job, signal: Signal, now: Now) {
-        if let Some(probing) = self.probing.as_mut().filter(|_| job.trigger == Trigger::Probe) {
-            probing.finished(now.uptime);
+        if job.trigger == Trigger::Probe {
+            let may_blame_event =
+                matches!(signal, Signal::Overloaded { may_blame_event: true, .. });
+            self.probing.probe_finished(may_blame_event, now.uptime);
         }
         if let Signal::Overloaded { retry_after, .. } = signal {
             self.quiet_until = now.uptime + retry_after;
@@ -312,7 +320,7 @@ impl Lane {
         self.concurrency.finished(overloaded, self.max_concurrency, self.in_flight);
         if signal == Signal::Accepted {
             self.next_newest_at = Duration::ZERO;
-        } else if self.overloads >= SWITCH_ENDS_AFTER && self.probing.is_none() {
+        } else if self.overloads >= SWITCH_ENDS_AFTER && !self.probing.is_on() {
             self.switch_ends(job, now);
         }
     }
@@ -333,7 +341,7 @@ impl Lane {
         if self.buffer.release(job) {
             self.mark_on_disk(now.uptime);
         }
-        self.wants_newest |= self.probing.as_ref().is_some_and(|it| it.takes_newest);
+        self.wants_newest |= self.probing.takes_newest();
         match due_at {
             Some(Timestamp::NEVER) => {}
             Some(due_at) => self.mark_on_disk(now.uptime_at(due_at)),

@@ -1,41 +1,97 @@
 //! When a receiver that is down is next tried, and with which delivery.
 //!
-//! A receiver may only seem down, because it cannot take the events that happen to be oldest.
-//! Every second probe therefore carries the newest event, and a new event does not wait long.
+//! A receiver may only seem down, because it cannot take the events that happen to be waiting.
+//! Every second probe therefore carries the newest untried event, and events that are published
+//! during the outage get extra probes in between.
 
 use std::time::Duration;
 
 const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
-const LONGEST_INTERVAL_WITH_NEW_EVENT: Duration = Duration::from_secs(3);
+/// The time between extra probes. It is short only if the last event itself may have been at fault.
+const EXTRA_INTERVAL: Duration = Duration::from_secs(3);
+const SHORT_EXTRA_INTERVAL: Duration = Duration::from_millis(200);
+/// So many may be owed at once, which is how far back among the new events they reach.
+const MOST_EXTRA: u32 = 256;
+/// For this long after an outage, new events still earn extra probes for the next one.
+const MEMORY: Duration = Duration::from_secs(60);
 
 /// Times are in uptime.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Probing {
-    last_at: Duration,
+    /// Set while the receiver is down.
+    outage: Option<Outage>,
+    ended_at: Option<Duration>,
+    /// These outlast an outage, as a receiver that fails some events goes down again and again.
+    extra_probes: u32,
+}
+
+#[derive(Debug)]
+struct Outage {
+    regular_at: Duration,
     interval: Duration,
-    pub takes_newest: bool,
-    /// An event has been published since the newest was last tried.
-    pub has_new_event: bool,
+    regular_takes_newest: bool,
+    extra_at: Duration,
+    is_extra_in_flight: bool,
 }
 
 impl Probing {
-    pub fn starting(now: Duration) -> Self {
-        Self { last_at: now, interval: FIRST_INTERVAL, takes_newest: true, has_new_event: false }
+    pub fn is_on(&self) -> bool {
+        self.outage.is_some()
     }
 
-    pub fn next_at(&self) -> Duration {
-        let longest =
-            if self.has_new_event { LONGEST_INTERVAL_WITH_NEW_EVENT } else { LONGEST_INTERVAL };
-        self.last_at + self.interval.min(longest)
+    pub fn start(&mut self, now: Duration) {
+        self.outage = Some(Outage {
+            regular_at: now + FIRST_INTERVAL,
+            interval: FIRST_INTERVAL,
+            regular_takes_newest: true,
+            extra_at: now + SHORT_EXTRA_INTERVAL,
+            is_extra_in_flight: false,
+        });
     }
 
-    pub fn started(&mut self) {
-        self.has_new_event &= !self.takes_newest;
-        self.takes_newest = !self.takes_newest;
+    pub fn stop(&mut self, now: Duration) {
+        (self.outage, self.ended_at) = (None, Some(now));
     }
 
-    pub fn finished(&mut self, now: Duration) {
-        (self.last_at, self.interval) = (now, (self.interval * 2).min(LONGEST_INTERVAL));
+    pub fn event_published(&mut self, now: Duration) {
+        let is_in_doubt = self.is_on() || self.ended_at.is_some_and(|at| now < at + MEMORY);
+        self.extra_probes = if is_in_doubt { MOST_EXTRA.min(self.extra_probes + 1) } else { 0 };
+    }
+
+    pub fn every_event_is_tried(&mut self) {
+        self.extra_probes = 0;
+    }
+
+    fn is_extra_next(&self) -> bool {
+        self.extra_probes > 0 && self.outage.as_ref().is_some_and(|it| it.extra_at < it.regular_at)
+    }
+
+    /// `None` unless the receiver is down.
+    pub fn next_at(&self) -> Option<Duration> {
+        self.outage
+            .as_ref()
+            .map(|it| if self.is_extra_next() { it.extra_at } else { it.regular_at })
+    }
+
+    pub fn takes_newest(&self) -> bool {
+        self.is_extra_next() || self.outage.as_ref().is_some_and(|it| it.regular_takes_newest)
+    }
+
+    pub fn probe_started(&mut self) {
+        let is_extra = self.is_extra_next();
+        let Some(outage) = &mut self.outage else { return };
+        self.extra_probes -= u32::from(is_extra);
+        outage.is_extra_in_flight = is_extra;
+        outage.regular_takes_newest ^= !is_extra;
+    }
+
+    pub fn probe_finished(&mut self, may_blame_event: bool, now: Duration) {
+        let Some(outage) = &mut self.outage else { return };
+        outage.extra_at = now + if may_blame_event { SHORT_EXTRA_INTERVAL } else { EXTRA_INTERVAL };
+        if !outage.is_extra_in_flight {
+            outage.interval = (outage.interval * 2).min(LONGEST_INTERVAL);
+            outage.regular_at = now + outage.interval;
+        }
     }
 }

@@ -139,3 +139,28 @@ fn hung_receivers_of_large_events_do_not_delay_a_receiver_that_has_just_failed()
     let sends = World::run(scenario).sends;
     assert!(sends.iter().rfind(|(_, job)| job.webhook == webhook).unwrap().0.as_secs() < 11);
 }
+
+#[test]
+fn good_events_arrive_within_seconds_while_bad_ones_keep_coming() {
+    // Each second brings a good event, and then bad ones.
+    for (first, every, seconds) in [(30, 2, 100), (2000, 2, 100), (30, 11, 1), (30, 4, 100)] {
+        let mut scenario =
+            Scenario::new(Capacity { sockets: 1024, bytes: 1 << 20, unrecorded: 4096 });
+        let receiver = Receiver::ChokesOnMost { first, every };
+        let webhook = scenario.add_webhook(1, r#""retry_window": "1h""#, receiver);
+        scenario.at(Duration::ZERO, Input::Publish { webhook, count: first as usize });
+        let published_at = |second: i64| Duration::from_secs(300 + second as u64);
+        for second in 0..seconds {
+            scenario.at(published_at(second), Input::Publish { webhook, count: every as usize });
+        }
+        let sends = World::run(scenario).sends;
+        let waits = sends.iter().map(|(time, job)| (time, job.delivery.0 - first));
+        let waits = (waits.filter(|(_, number)| *number >= 0 && number % every == 0))
+            .map(|(time, number)| *time - published_at(number / every));
+        let (count, longest) = (waits.clone().count() as i64, waits.max().unwrap());
+        assert!(
+            count == seconds && longest.as_secs() < 10,
+            "{first}, {every}: {count}, {longest:?}"
+        );
+    }
+}

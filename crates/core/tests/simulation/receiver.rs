@@ -29,6 +29,11 @@ pub enum Receiver {
     RejectsSomeEvents,
     /// Answers 502 to the deliveries below this number, and takes the rest.
     ChokesOnFirst(i64),
+    /// The same, and of the rest it takes only the first of each `every`.
+    ChokesOnMost {
+        first: i64,
+        every: i64,
+    },
 }
 
 impl Receiver {
@@ -67,6 +72,11 @@ impl Receiver {
             Self::Throttles { .. } => (Some(200), rng.u32(40..60)),
             Self::RejectsSomeEvents if job.delivery.0 % 7 == 0 => (Some(500), rng.u32(..20)),
             Self::ChokesOnFirst(count) if job.delivery.0 < count => (Some(502), 100),
+            Self::ChokesOnMost { first, every }
+                if job.delivery.0 < first || (job.delivery.0 - first) % every > 0 =>
+            {
+                (Some(502), 20)
+            }
             _ => (Some(200), rng.u32(..20)),
         };
         let failure = match status_code {

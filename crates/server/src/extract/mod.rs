@@ -96,14 +96,13 @@ impl<T: FromStr<Err: Display>> FromRequestParts<App> for ById<T> {
 
 /// Names the field that serde stumbled on.
 fn fault_at(path: &serde_path_to_error::Path, whole: &str, reason: String) -> Invalid {
-    // Serde quotes a string that stands where it should not, and that may be a secret.
-    let reason = match reason
-        .strip_prefix("invalid type: string ")
-        .and_then(|it| it.rsplit_once(", expected "))
-    {
-        Some((_, expected)) => format!("must be {expected}, not a string"),
-        None => reason,
-    };
+    // Serde quotes a value that stands where it should not, and that may be a secret.
+    let misplaced =
+        [("string", "a string"), ("integer", "a number")].into_iter().find_map(|(kind, name)| {
+            let rest = reason.strip_prefix("invalid type: ")?.strip_prefix(kind)?;
+            Some(format!("must be {}, not {name}", rest.rsplit_once(", expected ")?.1))
+        });
+    let reason = misplaced.unwrap_or(reason);
     let path = path.to_string();
     let parent = path.trim_end_matches(['.', '?']);
     match reason.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {

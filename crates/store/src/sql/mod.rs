@@ -81,8 +81,8 @@ pub trait Connection: Send {
         false
     }
 
-    /// The time that every node goes by, in microseconds since the Unix epoch.
-    fn clock_micros(&mut self) -> Result<i64>;
+    /// An expression for the time that every node goes by, in milliseconds since the Unix epoch.
+    fn clock_sql(&self) -> &'static str;
 
     /// Within a transaction, tells whether a store is there, and makes room for one if not.
     fn has_tables(&mut self) -> Result<bool>;

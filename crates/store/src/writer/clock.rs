@@ -7,7 +7,8 @@ use surehook_core::{fair_share::Owner, time::Timestamp};
 use super::{Writer, backlog};
 use crate::{
     Result, Store, Transaction,
-    clock::{self, SMALLEST_JUMP, now, now_micros},
+    clock::{self, now},
+    head::Head,
     lease,
     sql::{Column, Db, Value},
 };
@@ -19,6 +20,8 @@ pub struct Jumps {
     /// How far the clock has jumped forwards and not back.
     lead: Duration,
     last_at: Instant,
+    /// The transactions that deal with a jump must not see it as another.
+    pub is_shifting: bool,
 }
 
 impl Jumps {
@@ -28,40 +31,45 @@ impl Jumps {
         let sql = "SELECT created_at FROM deliveries WHERE seq = (SELECT max(seq) FROM deliveries)
              UNION ALL SELECT sent_at FROM attempts WHERE seq = (SELECT max(seq) FROM attempts)";
         let stored = db.column::<Timestamp>(sql, &[])?.into_iter().min().unwrap_or_default();
-        clock::correct(drift(db)?);
-        clock::correct(stored.since(now()).as_micros() as i64);
-        Ok(Self { lead: Duration::ZERO, last_at: Instant::now() })
+        clock::correct(Head::read_with_drift(db)?.1);
+        clock::correct(stored.since(now()).as_millis() as i64);
+        Ok(Self { lead: Duration::ZERO, last_at: Instant::now(), is_shifting: false })
     }
 }
 
-/// How many microseconds the store's clock is ahead of ours, beyond the time that asking takes.
-fn drift(db: &mut Db) -> Result<i64> {
-    let (before, theirs, after) = (now_micros(), db.clock_micros()?, now_micros());
-    Ok(theirs - theirs.clamp(before, after.max(before)))
-}
-
 impl Writer {
+    /// Call it between transactions.
     pub(super) fn follow_clock(&mut self) -> Result<()> {
-        let drift = drift(&mut *self.db)?;
-        let (size, is_forwards) = (Duration::from_micros(drift.unsigned_abs()), drift > 0);
-        if size >= SMALLEST_JUMP {
-            // Such a node has moved them, or it is this one that has been suspended.
-            if !(self.shared.has_peers && lease::any_node_is_in_time(&mut *self.db)?) {
-                self.shift_open_deliveries(drift / 1000)?;
-            }
-            tracing::warn!(?size, is_forwards, "the clock has jumped");
-            let lead = self.jumps.lead;
-            let lead = if is_forwards { lead + size } else { lead.saturating_sub(size) };
-            self.jumps = Jumps { lead, last_at: Instant::now() };
+        let (_, drift) = Head::read_with_drift(&mut *self.db)?;
+        if clock::is_jump(drift) {
+            self.absorb_jump(drift)?;
         }
         clock::correct(drift);
+        Ok(())
+    }
+
+    fn absorb_jump(&mut self, drift: i64) -> Result<()> {
+        let (size, is_forwards) = (Duration::from_millis(drift.unsigned_abs()), drift > 0);
+        // Another node has then moved the deliveries, or this one has only been suspended.
+        let is_settled =
+            is_forwards && self.shared.has_peers && lease::any_node_is_in_time(&mut *self.db)?;
+        if !is_settled {
+            self.jumps.is_shifting = true;
+            let shifted = self.shift_open_deliveries(drift);
+            self.jumps.is_shifting = false;
+            shifted?;
+        }
+        tracing::warn!(?size, is_forwards, "the clock has jumped");
+        let Jumps { lead, last_at, .. } = &mut self.jumps;
+        *lead = if is_forwards { *lead + size } else { lead.saturating_sub(size) };
+        *last_at = Instant::now();
         // The lanes' timers were set by the old time.
-        self.position.needs_backlogs |= size >= SMALLEST_JUMP;
+        self.position.needs_backlogs = true;
         Ok(())
     }
 
     /// Retries only ever come sooner and windows end later, so it is safe to do twice, as after a
-    /// failure, or by two nodes that see the jump at the same moment.
+    /// failure, or on several nodes.
     fn shift_open_deliveries(&mut self, millis: i64) -> Result<()> {
         let change = match millis > 0 {
             true => "window_ends_at = window_ends_at + ?1 WHERE".into(),

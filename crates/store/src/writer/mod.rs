@@ -33,8 +33,12 @@ use self::{
     watch::Watches,
 };
 use crate::{
-    Catalog, Error, Result, Shared, Transaction, clock::recent, error::catch_panic, head::Head,
-    migrations, now, sql::Db,
+    Catalog, Error, Result, Shared, Transaction,
+    clock::{is_jump, recent},
+    error::catch_panic,
+    head::Head,
+    migrations, now,
+    sql::Db,
 };
 
 /// How soon something that failed is tried again.
@@ -171,9 +175,6 @@ impl Writer {
             return Vec::new();
         }
         self.recorded_at = Instant::now();
-        for Outcome { attempt, .. } in &mut self.unrecorded {
-            attempt.sent_at = recent(attempt.sent_at, Duration::MAX);
-        }
         std::mem::take(&mut self.unrecorded)
     }
 
@@ -224,7 +225,12 @@ impl Writer {
 
     fn begin(&mut self) -> Result<Head> {
         self.db.begin()?;
-        let head = Head::read(&mut *self.db)?;
+        let (head, drift) = Head::read_with_drift(&mut *self.db)?;
+        if is_jump(drift) && !self.jumps.is_shifting {
+            self.db.rollback();
+            self.follow_clock()?;
+            return self.begin();
+        }
         self.catch_up(head).map(|()| head)
     }
 
@@ -262,13 +268,16 @@ impl Writer {
         }
     }
 
-    fn commit_batch(&mut self, outcomes: Vec<Outcome>, publishes: Vec<Publish>) {
+    fn commit_batch(&mut self, mut outcomes: Vec<Outcome>, publishes: Vec<Publish>) {
         if outcomes.is_empty() && publishes.is_empty() {
             return;
         }
         let started = Instant::now();
         let watches = std::mem::take(&mut self.watches);
         let result: Result<_> = self.transact(|tx| {
+            for Outcome { attempt, .. } in &mut outcomes {
+                attempt.sent_at = recent(attempt.sent_at, Duration::MAX);
+            }
             let before = tx.head.last_event;
             Ok((
                 record::store(tx, &outcomes, &watches)?,

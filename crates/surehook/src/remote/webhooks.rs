@@ -152,7 +152,8 @@ impl Command {
         }
         let reply = match self {
             Self::List(space) => {
-                let columns = ["id", "space", "status", "health", "events", "url", "telegram"];
+                let columns =
+                    ["id", "uid", "space", "status", "health", "events", "url", "telegram"];
                 return client.list(&with_query("webhooks", space)?, None, &columns).await;
             }
             Self::Delete(it) => return client.delete(&it.path("")?).await,

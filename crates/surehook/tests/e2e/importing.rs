@@ -150,3 +150,19 @@ async fn an_edited_line_for_a_chat_is_refused_and_a_new_key_is_printed() {
     import(signed("standard-ed25519")).succeeds().await;
     assert!(import(signed("standard-hmac")).succeeds().await.contains("whsec_"));
 }
+
+#[tokio::test]
+async fn a_line_that_gains_a_uid_or_a_space_still_stands_for_its_webhook() {
+    let server = Server::start().await;
+    let manager = server.add_customer("shop", "manage").await;
+    let import = |more| {
+        let line = merged(json!({"url": "https://shop.test/"}), more);
+        manager.cli("webhooks import", &[&file(&server, &[line])])
+    };
+    import(json!({})).succeeds().await;
+    import(json!({"space": "shop"})).succeeds().await;
+    import(json!({"uid": "a", "events": ["paid"]})).fails(1, "has this receiver already").await;
+    import(json!({"uid": "a"})).succeeds().await;
+    import(json!({"uid": "b"})).succeeds().await;
+    assert_eq!(each(&server.list("webhooks").await, "uid"), json!(["a", "b"]));
+}

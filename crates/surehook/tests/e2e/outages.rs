@@ -65,7 +65,8 @@ async fn probes_alternate_between_the_longest_waiting_delivery_and_the_newest_un
         numbers.first_chunk::<3>().copied()
     })
     .await;
-    assert!(matches!(probed, [..50, 199, ..50] | [199, ..50, 198]), "{probed:?}");
+    // A few of the newest were tried before it was found down.
+    assert!(matches!(probed, [180..200, ..50, 180..200]) && probed[0] > probed[2], "{probed:?}");
 }
 
 #[tokio::test]

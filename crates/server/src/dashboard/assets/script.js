@@ -149,6 +149,11 @@ for (const local of document.querySelectorAll("input[type=datetime-local]")) {
   });
 }
 
+// The button that starts a job uses the choices that were last counted, so a change counts again.
+for (const form of document.querySelectorAll("form[data-recount]")) {
+  if (form instanceof HTMLFormElement) form.addEventListener("change", () => form.requestSubmit());
+}
+
 for (const form of document.querySelectorAll("form[role=search]")) {
   form.addEventListener("formdata", (event) => {
     const { formData } = /** @type {FormDataEvent} */ (event);

@@ -195,6 +195,12 @@ async fn sheet(visit: &Visit, id: DeliveryId) -> Result<(Markup, Markup), Proble
         @if let Some(latest) = attempts.first().filter(|_| it.state != DeliveryState::Success) {
             (timeline::fix(latest))
         }
+        @if it.failure_reason == Some(FailureReason::FilterError) {
+            p.notice.warn {
+                "Replay sends this event whatever the filter says. To send only what the filter \
+                 wants, correct it and recover the webhook."
+            }
+        }
         div.actions {
             @if can_send_to(visit, &it.webhook) {
                 (action(visit, &format!("./deliveries/{id}/replay"), "Replay", "primary"))

@@ -58,9 +58,9 @@ pub async fn ask_to_replay(visit: &Visit) -> Page {
     let explanation = html! {
         p {
             "This takes deliveries by their present state, creation time and last label. "
-            "Each gets a fresh retry schedule and window, and live events go first."
+            "Each gets a fresh retry schedule and window."
         }
-        form.filters action="./replays" {
+        form.filters action="./replays" data-recount {
             @for (name, value) in filters.clone().without(&["state", "include_cancelled"]).0 {
                 input type="hidden" name=(name) value=(value);
             }
@@ -173,6 +173,12 @@ pub async fn progress(visit: &Visit) -> Page {
                 max=(total.max(1))
                 value=(if total == 0 { 1 } else { job.reopened })
                 aria-label="Progress" {}
+            @if job.state == Some(BulkState::Done) && job.reopened < job.count {
+                p.notice {
+                    "Another " (number(job.count - job.reopened)) " had succeeded meanwhile, or did "
+                    "not pass the webhook's filter."
+                }
+            }
             (selection(visit, &job))
             div.actions {
                 a.button href=(deliveries.link("deliveries")) { "See the deliveries" }

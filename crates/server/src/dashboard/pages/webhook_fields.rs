@@ -68,7 +68,7 @@ pub fn filter(fields: &Fields, tried: Option<&[FilterResult]>) -> Markup {
     let row = |it: &FilterResult| {
         let outcome = match (&it.filter_error, it.delivered) {
             (Some(why), _) => {
-                html! { (badge(Tone::Bad, "Not sent, as the filter fails")) small title=(why) { (why) } }
+                html! { (badge(Tone::Bad, "Not sent, as the filter fails")) p.muted { (why) } }
             }
             (None, true) => badge(Tone::Good, "Sent"),
             (None, false) => badge(Tone::Idle, "Filtered out"),

@@ -178,9 +178,8 @@ impl Connection for Postgres {
         std::mem::take(&mut self.has_reconnected)
     }
 
-    fn clock_micros(&mut self) -> Result<i64> {
-        let sql = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint";
-        (self as &mut super::Db).one(sql, &[], |row| row.take())
+    fn clock_sql(&self) -> &'static str {
+        "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
     }
 
     fn has_tables(&mut self) -> Result<bool> {

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use self::log::Log;
 use super::{Cells, Cellwise, Connection, EachRow, Row, Script, Value};
-use crate::{Error, Result, clock};
+use crate::{Error, Result};
 
 /// `synchronous = FULL` makes each commit wait for fsync, which is the promise behind a 202.
 /// SQLite's own checkpoints are off, since they hide their errors. `secure_delete` overwrites
@@ -145,8 +145,8 @@ impl Connection for Sqlite {
         log.must_be_emptied()
     }
 
-    fn clock_micros(&mut self) -> Result<i64> {
-        Ok(clock::system_micros())
+    fn clock_sql(&self) -> &'static str {
+        "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)"
     }
 
     fn rollback(&mut self) {

@@ -1,9 +1,8 @@
 //! `surehook webhooks import`.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    path::PathBuf,
-};
+mod existing;
+
+use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
@@ -12,12 +11,9 @@ use serde_json::{
     json,
     value::{RawValue, to_raw_value},
 };
-use surehook_core::{
-    id::{SpaceId, WebhookId},
-    secret::sha256,
-    target::Target,
-};
+use surehook_core::id::{SpaceId, WebhookId};
 
+use self::existing::{Existing, name_from_content};
 use super::{
     Client, InSpace, Unavailable,
     client::Refused,
@@ -63,9 +59,8 @@ fn field<T: serde::de::DeserializeOwned>(fields: &Fields, name: &str) -> anyhow:
 impl Import {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let mut lines = Lines::open(&self.file)?;
-        let (seen, earlier, implied_space) =
-            (BTreeSet::new(), HashMap::new(), implied_space(client).await?);
-        let mut run = Run { options: &self, client, implied_space, seen, earlier };
+        let (implied_space, existing) = (implied_space(client).await?, Existing::default());
+        let mut run = Run { options: &self, client, implied_space, existing };
         let show = |webhook: Record| {
             let cells = ["id", "space", "secret"].map(|name| webhook.text(name));
             say!("{}", if client.wants_json { webhook.json() } else { cells.join("  ") })
@@ -114,10 +109,7 @@ struct Run<'a> {
     options: &'a Import,
     client: &'a Client,
     implied_space: Option<SpaceId>,
-    /// The ids of the webhooks that earlier lines stand for.
-    seen: BTreeSet<String>,
-    /// Each space's webhooks from before this run, as a list shows them.
-    earlier: HashMap<SpaceId, Vec<Record>>,
+    existing: Existing,
 }
 
 impl Run<'_> {
@@ -127,24 +119,21 @@ impl Run<'_> {
         fields.retain(|name, value| value.get() != "null" || !matches!(&**name, "id" | "uid"));
         fields.insert("space".into(), to_raw_value(&space)?);
         let given: Option<WebhookId> = field(&fields, "id")?.or(field(&fields, "uid")?);
-        let name = given.clone().map_or_else(|| name_from_content(&fields), Ok)?;
-        // Only ever within a space, or the name could lead to another customer's webhook.
         let home = space.clone().or(self.implied_space.clone());
         let home = home.context("space: is required once a space has been created")?;
-        let found = self.client.get(&format!("webhooks/{name}"), [("space", &home)]).await;
-        let Some(old) = unless_missing(found)? else {
+        let Some(old) = self.existing.find(self.client, &fields, given.as_ref(), &home).await?
+        else {
             if given.is_none() {
-                self.require_new_receiver(&fields, home).await?;
-                fields.insert("uid".into(), to_raw_value(&name)?);
+                fields
+                    .insert("uid".into(), to_raw_value(&name_from_content(&fields, Some(&home))?)?);
             }
-            return self.create(&fields, &space).await.map(Imported::Created);
+            let created = self.create(&fields, &space).await?;
+            let shown = shown(&created, &fields)?;
+            self.existing.add(home, created);
+            return Ok(Imported::Created(shown));
         };
-        let (id, is_new) = (old.text("id"), self.seen.insert(old.text("id")));
-        if given.is_none() {
-            return Ok(Imported::Unchanged);
-        }
-        ensure!(is_new, "{name} is also on an earlier line");
-        let new = self.client.patch(&format!("webhooks/{id}"), &fields).await?;
+        let Some(name) = given else { return Ok(Imported::Unchanged) };
+        let new = self.client.patch(&format!("webhooks/{}", old.text("id")), &fields).await?;
         let is_same = new.text("updated_at") == old.text("updated_at");
         let has_new_key =
             new.text("public_key") != old.text("public_key") || new.text("secret") != "-";
@@ -152,58 +141,18 @@ impl Run<'_> {
         Ok(if is_same { Imported::Unchanged } else { Imported::Updated(name, shown) })
     }
 
-    /// A line without a name that has been edited would otherwise make a second webhook, and its
-    /// receiver would get every event twice.
-    async fn require_new_receiver(
-        &mut self,
-        fields: &Fields,
-        space: SpaceId,
-    ) -> anyhow::Result<()> {
-        if !self.earlier.contains_key(&space) {
-            let page = self.client.get("webhooks?limit=1000", [("space", &space)]).await;
-            let items = unless_missing(page)?.map_or(Ok(Vec::new()), |it| it.field("items"))?;
-            self.earlier.insert(space.clone(), items);
-        }
-        let url = field::<Target>(fields, "url")?;
-        let chat_of = |it: Option<Record>| {
-            it.map(|it| ["chat_id", "message_thread_id"].map(|name| it.text(name)))
-        };
-        let (masked, chat) =
-            (url.as_ref().map(Target::masked), chat_of(field(fields, "telegram")?));
-        for other in self.earlier[&space].iter().filter(|it| !self.seen.contains(&it.text("id"))) {
-            if (other.field("url")?, chat_of(other.field("telegram")?))
-                != (masked.clone(), chat.clone())
-            {
-                continue;
-            }
-            let id = other.text("id");
-            ensure!(
-                self.client
-                    .get(&format!("webhooks/{id}"), ())
-                    .await?
-                    .field::<Option<Target>>("url")?
-                    != url,
-                "the webhook {id} has this receiver already; give the line that id as its \"id\" to \
-                 update it, or a new \"uid\" to add another"
-            );
-        }
-        Ok(())
-    }
-
-    async fn create(&mut self, fields: &Fields, space: &Option<SpaceId>) -> anyhow::Result<Record> {
+    async fn create(&self, fields: &Fields, space: &Option<SpaceId>) -> anyhow::Result<Record> {
         let mut created = self.client.post("webhooks", fields).await;
         if self.options.create_spaces && created.as_ref().is_err_and(|it| has_status(it, 404)) {
             self.client.post("spaces", json!({"id": space})).await?;
             created = self.client.post("webhooks", fields).await;
         }
-        let created = match (created, field::<WebhookId>(fields, "id")?) {
+        match (created, field::<WebhookId>(fields, "id")?) {
             (Err(error), Some(id)) if has_status(&error, 409) && !fields.contains_key("uid") => {
                 bail!("id: {id} belongs to another space")
             }
-            (created, _) => created?,
-        };
-        self.seen.insert(created.text("id"));
-        shown(&created, fields)
+            (created, _) => created,
+        }
     }
 }
 
@@ -226,13 +175,4 @@ fn shown(webhook: &Record, line: &Fields) -> anyhow::Result<Record> {
     let fields = names.map(|name| Ok((name, webhook.field::<Option<String>>(name)?)));
     let fields: IndexMap<_, _> = fields.collect::<anyhow::Result<_>>()?;
     Ok(serde_json::from_str(&serde_json::to_string(&fields)?)?)
-}
-
-/// A second run then finds the webhook, however the line is laid out by then.
-fn name_from_content(fields: &Fields) -> anyhow::Result<WebhookId> {
-    let mut content = serde_json::to_value(fields)?;
-    content.sort_all_objects();
-    let digest = sha256(content.to_string().as_bytes());
-    let number = u128::from_be_bytes(*digest.first_chunk().expect("SHA-256 has 32 bytes"));
-    format!("wkh-{number:032x}").parse().map_err(anyhow::Error::msg)
 }
