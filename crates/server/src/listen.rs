@@ -42,7 +42,7 @@ use crate::admission::{Admission, Limits};
 const HEADER_TIME: Duration = Duration::from_secs(75);
 /// How long it may idle while a new client waits for its place.
 const CROWDED_IDLE_TIME: Duration = Duration::from_secs(2);
-/// How long one may then stay without showing a key, whatever it does. These give way first.
+/// While a new client waits, a connection that has shown no key for this long is closed first.
 const CROWDED_ANONYMOUS_TIME: Duration = Duration::from_millis(250);
 /// How long a client may take nothing of its reply.
 const WRITE_TIME: Duration = Duration::from_secs(30);

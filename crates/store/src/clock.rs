@@ -25,6 +25,11 @@ pub fn now() -> Timestamp {
     Timestamp(millis.load(Relaxed)) + instant.elapsed()
 }
 
+/// How long this process has kept the time.
+pub fn uptime() -> Duration {
+    ORIGIN.0.elapsed()
+}
+
 pub fn correct(millis: i64) {
     ORIGIN.1.fetch_add(millis, Relaxed);
 }

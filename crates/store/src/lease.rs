@@ -10,7 +10,7 @@ use surehook_core::{
 
 use crate::{
     Result, Store,
-    clock::{SMALLEST_JUMP, now},
+    clock::{SMALLEST_JUMP, now, uptime},
     sql::{
         Column, Db, Value,
         postgres::{LOCK_FAMILY, WRITE_LOCK},
@@ -61,6 +61,8 @@ fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
         }
     };
     let holdovers = Value::list(renewal.holdovers.iter().map(|it| it.0));
+    // A node that starts after a jump has the new time, but has moved no deliveries.
+    let node_time = if uptime() > LEASE { now() } else { Default::default() };
     take_turn(db)?;
     db.execute(
         &format!(
@@ -73,7 +75,7 @@ fn renew(db: &mut Db, renewal: &Renewal) -> Result<Option<Lease>> {
             epoch.into_value(),
             renewal.leaving.into_value(),
             holdovers,
-            now().into_value(),
+            node_time.into_value(),
         ],
     )?;
     // Or a dead node would keep its slots for as long as the clock has gone back.

@@ -8,7 +8,7 @@ use surehook_core::{delivery::Delivery, id::WebhookSeq, text::Line, time::Timest
 use crate::{
     Result, Transaction,
     delivery::{self, COLUMNS},
-    sql::{Db, values},
+    sql::{Column, Db, Value},
 };
 
 type OrderKey = (WebhookSeq, Line);
@@ -20,10 +20,18 @@ fn key_of(delivery: &Delivery) -> Option<OrderKey> {
 /// The first open delivery of each key that has one.
 fn heads(db: &mut Db, keys: &BTreeSet<OrderKey>) -> Result<Vec<Delivery>> {
     let sql = format!(
-        "SELECT {COLUMNS} FROM deliveries
-         WHERE webhook = ?1 AND order_key = ?2 AND due_at IS NOT NULL ORDER BY event LIMIT 1"
+        "SELECT {COLUMNS} FROM deliveries WHERE seq IN (
+             SELECT (SELECT seq FROM deliveries
+                     WHERE webhook = ?1 AND order_key = value AND due_at IS NOT NULL
+                     ORDER BY event LIMIT 1)
+             FROM rarray(?2) AS value
+         )"
     );
-    let params = keys.iter().map(|(webhook, key)| values![*webhook, key]);
+    // One statement for each webhook, as PostgreSQL plans each anew while every space waits.
+    let mut by_webhook = BTreeMap::<_, Vec<_>>::new();
+    keys.iter()
+        .for_each(|(webhook, key)| by_webhook.entry(*webhook).or_default().push(key.as_str()));
+    let params = by_webhook.into_iter().map(|(it, keys)| [it.into_value(), Value::TextList(keys)]);
     Ok(db.all_for_each(&sql, params, delivery::read)?.into_iter().flatten().collect())
 }
 

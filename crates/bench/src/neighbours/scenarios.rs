@@ -37,6 +37,7 @@ const fn memory(name: &'static str, start: Start) -> Scenario {
 
 pub const SCENARIOS: &[Scenario] = &[
     isolation("batches", QUIET, |it| Box::pin(writes::batches(it))),
+    isolation("ordered-batches", QUIET, |it| Box::pin(writes::ordered_batches(it))),
     isolation("delete-space", QUIET, |it| Box::pin(writes::delete_space(it))),
     isolation("hung-large", SLOW_RECEIVER, |it| Box::pin(deliveries::hung(it, 60, 1_000_000))),
     isolation("hung-many", SLOW_RECEIVER, |it| Box::pin(deliveries::hung(it, 300, 100_000))),

@@ -23,6 +23,15 @@ pub async fn batches(scene: &mut Scene) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Each event of a batch is about another object, whose line the writer must look at.
+pub async fn ordered_batches(scene: &mut Scene) -> anyhow::Result<()> {
+    scene.add_noisy(1, json!({"ordering": "object"})).await?;
+    let event =
+        |number: usize| json!({"data": 1, "object": {"id": number.to_string(), "type": "a"}});
+    scene.noise.repeat_call(4, scene.platform.clone(), events::batch((0..1000).map(event)));
+    Ok(())
+}
+
 /// Deletes a space with 200,000 open deliveries, early in the measurement.
 pub async fn delete_space(scene: &mut Scene) -> anyhow::Result<()> {
     scene.add_noisy(100, json!({"status": "paused"})).await?;

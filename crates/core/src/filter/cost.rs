@@ -27,13 +27,17 @@ impl Allowance {
         Self { budget: budget(data_bytes), shared: 4 * budget(data_bytes) }
     }
 
-    /// `run` is given a budget, and returns how much of it is left.
-    pub fn spend<T>(&mut self, run: impl FnOnce(usize) -> (T, usize)) -> T {
+    /// `run` is given a budget, and also returns how much of it is left.
+    pub fn spend(
+        &mut self,
+        run: impl FnOnce(usize) -> (Result<bool, String>, usize),
+    ) -> Result<bool, String> {
         let own = self.budget / 32;
         let given = self.budget.min(own + self.shared);
-        let (result, left) = run(given);
+        let (verdict, left) = run(given);
         self.shared -= (given - left).saturating_sub(own);
-        result
+        let shared = "the filters of this space together take too much work on this event";
+        verdict.map_err(|why| if left == 0 && given < self.budget { shared.into() } else { why })
     }
 }
 

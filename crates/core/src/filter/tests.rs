@@ -273,6 +273,6 @@ fn many_filters_on_one_event_share_a_limit_and_a_cheap_one_is_never_starved() {
     let verdicts = judge(&filters, &event(&json!({"a": 1, "list": vec![1; 900]}).to_string()));
     let finished = verdicts[..99].iter().take_while(|it| **it == Ok(true)).count();
     assert!((4..30).contains(&finished), "{finished}");
-    assert!(verdicts[98].as_ref().is_err_and(|why| why.as_str().contains("too much work")));
+    assert!(verdicts[98].as_ref().is_err_and(|why| why.as_str().contains("together")));
     assert_eq!(verdicts[99], Ok(true));
 }

@@ -54,6 +54,7 @@ pub struct Lane {
     /// The next refill must bring the newest events, and the uptime from which it may again.
     wants_newest: bool,
     next_newest_at: Duration,
+    /// Whether the refill that is under way asks for them.
     asked_for_newest: bool,
     concurrency: Concurrency,
     /// Attempts in a row that met overload.

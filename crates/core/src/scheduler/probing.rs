@@ -11,7 +11,11 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 /// The time between extra probes. It is short only if the last event itself may have been at fault.
 const EXTRA_INTERVAL: Duration = Duration::from_secs(3);
 const SHORT_EXTRA_INTERVAL: Duration = Duration::from_millis(200);
-/// So many may be owed at once, which is how far back among the new events they reach.
+/// Once this many probes have failed the outage is probably real, and extra ones come in bursts.
+const BURSTS_AFTER: u32 = 64;
+const BURST: u32 = 8;
+const BURST_INTERVAL: Duration = Duration::from_secs(6);
+/// The most extra probes that can be pending.
 const MOST_EXTRA: u32 = 256;
 /// For this long after an outage, new events still earn extra probes for the next one.
 const MEMORY: Duration = Duration::from_secs(60);
@@ -22,7 +26,8 @@ pub struct Probing {
     /// Set while the receiver is down.
     outage: Option<Outage>,
     ended_at: Option<Duration>,
-    /// These outlast an outage, as a receiver that fails some events goes down again and again.
+    /// The pending extra probes. They outlast an outage, as a receiver that fails some events goes
+    /// down again and again.
     extra_probes: u32,
 }
 
@@ -33,6 +38,7 @@ struct Outage {
     regular_takes_newest: bool,
     extra_at: Duration,
     is_extra_in_flight: bool,
+    probes: u32,
 }
 
 impl Probing {
@@ -47,6 +53,7 @@ impl Probing {
             regular_takes_newest: true,
             extra_at: now + SHORT_EXTRA_INTERVAL,
             is_extra_in_flight: false,
+            probes: 0,
         });
     }
 
@@ -88,7 +95,14 @@ impl Probing {
 
     pub fn probe_finished(&mut self, may_blame_event: bool, now: Duration) {
         let Some(outage) = &mut self.outage else { return };
-        outage.extra_at = now + if may_blame_event { SHORT_EXTRA_INTERVAL } else { EXTRA_INTERVAL };
+        outage.probes += 1;
+        let ends_burst = outage.probes >= BURSTS_AFTER && outage.probes.is_multiple_of(BURST);
+        let pause = match (may_blame_event, ends_burst) {
+            (true, false) => SHORT_EXTRA_INTERVAL,
+            (true, true) => BURST_INTERVAL,
+            (false, _) => EXTRA_INTERVAL,
+        };
+        outage.extra_at = now + pause;
         if !outage.is_extra_in_flight {
             outage.interval = (outage.interval * 2).min(LONGEST_INTERVAL);
             outage.regular_at = now + outage.interval;

@@ -164,3 +164,15 @@ fn good_events_arrive_within_seconds_while_bad_ones_keep_coming() {
         );
     }
 }
+
+#[test]
+fn a_real_outage_under_steady_traffic_gets_about_one_probe_a_second() {
+    let mut scenario = Scenario::new(Capacity { sockets: 1024, bytes: 1 << 20, unrecorded: 4096 });
+    let receiver = Receiver::ChokesOnFirst(i64::MAX);
+    let webhook = scenario.add_webhook(1, r#""retry_window": "10m""#, receiver);
+    (0..300)
+        .for_each(|it| scenario.at(Duration::from_secs(it), Input::Publish { webhook, count: 10 }));
+    let sends = World::run(scenario).sends;
+    let probes = sends.iter().filter(|(time, _)| (100..300).contains(&time.as_secs())).count();
+    assert!((150..250).contains(&probes), "{probes}");
+}

@@ -48,7 +48,7 @@ struct Dispatcher {
     halt: Option<surehook_store::Error>,
     started_at: Instant,
     starting: Arc<Semaphore>,
-    /// Whether the scheduler may have more to start, once there is room among those.
+    /// Whether the scheduler may have more to start, once `starting` has a place free.
     waits_to_start: bool,
     fresh: FreshEvents,
     loader: Loader,

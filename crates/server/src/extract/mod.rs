@@ -9,7 +9,10 @@ use axum::{
     extract::{FromRequestParts, Path},
     http::{Extensions, StatusCode, header, request::Parts},
 };
-use surehook_core::invalid::{Invalid, require};
+use surehook_core::{
+    fair_share::Owner,
+    invalid::{Invalid, require},
+};
 use surehook_engine::{Caller, Error, InSpace};
 
 pub use self::{
@@ -41,7 +44,11 @@ pub fn admit(parts: &mut Parts, app: &App, caller: Caller) -> Result<Caller> {
     // The platform must still reach a space that has used up its connections. Only its long-polls
     // keep one for long.
     let is_counted = caller.is_confined() || space.is_some() && parts.uri.path().ends_with("/feed");
-    admission(&parts.extensions).claim(app.engine.owner(&caller, space.as_ref()), is_counted)?;
+    admit_as(app.engine.owner(&caller, space.as_ref()), is_counted, parts, caller)
+}
+
+fn admit_as(owner: Owner, is_counted: bool, parts: &mut Parts, caller: Caller) -> Result<Caller> {
+    admission(&parts.extensions).claim(owner, is_counted)?;
     // For the body's reader, which authorises before it reads.
     parts.extensions.insert(caller.clone());
     Ok(caller)
@@ -65,7 +72,8 @@ impl FromRequestParts<App> for QuickAuth {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self> {
         let caller = app.engine.authenticate_quickly(bearer_key(parts)?).await?;
-        admit(parts, app, caller).map(Self)
+        // Never the named space's, whose own keys could otherwise keep the platform's events out.
+        admit_as(app.engine.owner(&caller, None), caller.is_confined(), parts, caller).map(Self)
     }
 }
 

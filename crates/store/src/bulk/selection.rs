@@ -8,7 +8,7 @@ use surehook_core::{
 };
 
 use crate::{
-    Filter, Result, delivery,
+    Filter, Result, delivery, fan_out,
     head::Head,
     history::{
         History, deliveries,
@@ -53,6 +53,8 @@ fn search<'a>(db: &mut Db, job: &Bulk, filter: &'a Filter, part: Part) -> Result
 pub fn survey(db: &mut Db, mut job: Bulk) -> Result<Bulk> {
     let (head, filter) = (Head::read(db)?, filter_of(&job));
     (job.last_delivery, job.last_event) = (head.last_delivery, head.last_event);
+    // The skips and failed deliveries of an unfinished fan-out cannot be counted yet.
+    let is_fanning_out = fan_out::is_pending(db, job.space, job.last_event)?;
     for part in std::mem::take(&mut job.parts) {
         let mut count = search(db, &job, &filter, part)?.count(db, 0..job.last_delivery + 1)?;
         if job.kind == BulkKind::Recover {
@@ -62,7 +64,7 @@ pub fn survey(db: &mut Db, mut job: Bulk) -> Result<Bulk> {
                 as u64;
         }
         job.count += count;
-        job.parts.extend((count > 0).then_some(part));
+        job.parts.extend((count > 0 || is_fanning_out).then_some(part));
     }
     Ok(job)
 }

@@ -190,7 +190,8 @@ impl Transaction<'_> {
         };
         let mut deliveries = delivery::select(self.db, "seq IN rarray(?1)", &[Value::List(seqs)])?;
         deliveries.retain(|it| job.covers(it) && (!it.needs_filtering() || is_wanted(it)));
-        // They start now, as if just published. A damaged webhook did not know its body's format.
+        // A delivery that now passes the filter is as good as new. That includes the format of its
+        // body, which the stand-in for a damaged webhook could not know.
         let filtered =
             deliveries.iter().filter(|it| it.needs_filtering() && it.progress.attempt_count == 0);
         let cleared = filtered.map(|it| values![it.seq, webhook.policy.body, None::<&Line>]);

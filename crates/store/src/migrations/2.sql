@@ -16,7 +16,7 @@ CREATE INDEX fan_outs_by_space ON fan_outs (space, seq);
 -- How many rows that table has, which spares most publishes a look at it.
 ALTER TABLE head ADD COLUMN fan_outs INTEGER NOT NULL DEFAULT 0;
 
--- Whether an outage has given it a try back, which happens only once.
+-- Whether an outage has spared it a try. If so, the next outage gives it none back.
 ALTER TABLE deliveries ADD COLUMN was_spared INTEGER NOT NULL DEFAULT 0;
 
 -- A recover gives old events new deliveries, so an object's order is that of its events.

@@ -1,6 +1,7 @@
 //! The little that queries need from a database, so that each is written once.
 //!
 //! Statements number their parameters `?1`, `?2`, and test a list with `IN rarray(?1)`.
+//! `FROM rarray(?1) AS value` gives a row for each item.
 
 pub mod postgres;
 pub mod sqlite;

@@ -26,6 +26,7 @@ pub enum Value<'a> {
     Text(Option<&'a str>),
     Blob(Option<Cow<'a, [u8]>>),
     List(Vec<i64>),
+    TextList(Vec<&'a str>),
 }
 
 impl Value<'_> {

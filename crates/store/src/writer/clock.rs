@@ -50,7 +50,8 @@ impl Writer {
 
     fn absorb_jump(&mut self, drift: i64) -> Result<()> {
         let (size, is_forwards) = (Duration::from_millis(drift.unsigned_abs()), drift > 0);
-        // Another node has then moved the deliveries, or this one has only been suspended.
+        // If another node has the new time, it has moved the deliveries already, or there was no
+        // jump and this node has only been suspended.
         let is_settled =
             is_forwards && self.shared.has_peers && lease::any_node_is_in_time(&mut *self.db)?;
         if !is_settled {

@@ -109,7 +109,7 @@ impl Job {
         drop(bar);
         match job.text("state").as_str() {
             _ if client.wants_json => client.show(&job),
-            _ if self.dry_run => say!("Up to {count} deliveries would be sent again."),
+            _ if self.dry_run => say!("{count} deliveries would be sent again, at most."),
             _ if count == 0 => say!("There is nothing to send again."),
             "running" => say!("Started {id}, which will send {count} deliveries again."),
             _ => say!(

@@ -107,6 +107,8 @@ async fn stalled_batches_do_not_keep_another_spaces_large_event_out() {
     for _ in 0..5 {
         publish_a_megabyte(&other, "other").await;
     }
+    let from_the_platform = json!({"name": "a", "data": "x".repeat(500_000)});
+    server.post("events?space=greedy", from_the_platform).await.expect(202);
 }
 
 #[tokio::test]

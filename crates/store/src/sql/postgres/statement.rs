@@ -30,9 +30,14 @@ impl Statement {
                 Value::Text(text) => (Box::new(text.map(String::from)), Type::TEXT),
                 Value::Blob(bytes) => (Box::new(bytes.as_deref().map(Vec::from)), Type::BYTEA),
                 Value::List(items) => (Box::new(items.clone()), Type::INT8_ARRAY),
+                Value::TextList(items) => (
+                    Box::new(Vec::from_iter(items.iter().map(|it| it.to_string()))),
+                    Type::TEXT_ARRAY,
+                ),
             }
         };
-        let sql = sql.replace('?', "$").replace("IN rarray(", "= ANY(");
+        let sql =
+            sql.replace('?', "$").replace("IN rarray(", "= ANY(").replace("rarray(", "unnest(");
         Self { sql, params: Some(values.iter().map(param).collect()) }
     }
 
@@ -77,7 +82,7 @@ impl Array {
             Value::Int(number) => self.ints.push(number),
             Value::Text(text) => self.texts.push(text.map(String::from)),
             Value::Blob(bytes) => self.blobs.push(bytes.map(Vec::from)),
-            Value::List(_) => unreachable!("no column holds a list"),
+            Value::List(_) | Value::TextList(_) => unreachable!("no column holds a list"),
         }
     }
 

@@ -71,6 +71,10 @@ fn bind(statement: &mut Statement, index: usize, value: &Value) -> rusqlite::Res
             let items: Vec<_> = items.iter().copied().map(types::Value::Integer).collect();
             statement.raw_bind_parameter(index, Rc::new(items))
         }
+        Value::TextList(items) => {
+            let items: Vec<_> = items.iter().map(|it| types::Value::Text(it.to_string())).collect();
+            statement.raw_bind_parameter(index, Rc::new(items))
+        }
     }
 }
 

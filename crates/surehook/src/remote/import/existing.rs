@@ -44,9 +44,7 @@ impl Existing {
             return Ok(Some(found));
         }
         if !self.by_space.contains_key(space) {
-            let page = client.get("webhooks?limit=1000", [("space", space)]).await;
-            let items = unless_missing(page)?.map_or(Ok(Vec::new()), |it| it.field("items"))?;
-            self.by_space.insert(space.clone(), items);
+            self.by_space.insert(space.clone(), list(client, space).await?);
         }
         let unclaimed = |it: &&Record| name.is_none() || !self.claimed.contains(&it.text("id"));
         // The line may have been imported before it had a uid, and with or without its space.
@@ -58,7 +56,9 @@ impl Existing {
             self.claimed.insert(id.clone());
             return get(&id).await.map(Some);
         }
-        let (url, chat) = (field::<Target>(line, "url")?, chat_of(field(line, "telegram")?));
+        // A bad `telegram` is left for the server to refuse, as our error would quote its token.
+        let (url, chat) =
+            (field::<Target>(line, "url")?, chat_of(field(line, "telegram").unwrap_or_default()));
         for other in &self.by_space[space] {
             let id = other.text("id");
             // Two webhooks that both have a name of someone's choosing may share a receiver.
@@ -81,6 +81,19 @@ impl Existing {
         self.claimed.insert(created.text("id"));
         self.by_space.entry(space).or_default().push(created);
     }
+}
+
+/// Empty if the space does not exist yet.
+async fn list(client: &Client, space: &SpaceId) -> anyhow::Result<Vec<Record>> {
+    let (mut webhooks, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(after) = cursor.take() {
+        let query = [("space", space.as_str()), ("cursor", &after)];
+        if let Some(page) = unless_missing(client.get("webhooks?limit=1000", query).await)? {
+            webhooks.extend(page.field::<Vec<Record>>("items")?);
+            cursor = page.field("next_cursor")?;
+        }
+    }
+    Ok(webhooks)
 }
 
 fn is_unnamed(webhook: &Record) -> bool {

@@ -161,6 +161,7 @@ async fn implied_space(client: &Client) -> anyhow::Result<Option<SpaceId>> {
     let spaces: Vec<Record> = client.get("spaces?limit=3", ()).await?.field("items")?;
     Ok(match &spaces[..] {
         [own] => Some(own.field("id")?),
+        // Only the built-in `default` and `system` exist.
         [_, _] => Some(SpaceId::default()),
         _ => None,
     })
