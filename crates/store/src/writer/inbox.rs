@@ -38,6 +38,11 @@ impl Queues {
     }
 }
 
+/// Whether it is more than its owner's whole turn by itself.
+pub fn is_large(publish: &Publish) -> bool {
+    publish.cost > PUBLISHED_ROWS.0
+}
+
 pub struct Round {
     pub outcomes: Vec<Outcome>,
     pub publishes: Vec<Publish>,

@@ -144,7 +144,11 @@ impl Writer {
             }
             self.unrecorded.append(&mut round.outcomes);
             let outcomes = self.due_outcomes(!round.publishes.is_empty());
-            self.commit_batch(outcomes, round.publishes);
+            // A large request cannot be split, so the small ones commit first, without it.
+            // It is the last of its owner's turn, so no owner's requests change their order.
+            let (large, small) = round.publishes.into_iter().partition(inbox::is_large);
+            self.commit_batch(outcomes, small);
+            self.commit_batch(Vec::new(), large);
             round.tasks.into_iter().for_each(|task| task(self));
             self.follow();
             self.refill(&round.refills);
