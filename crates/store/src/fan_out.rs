@@ -118,7 +118,7 @@ impl Transaction<'_> {
         self.db.insert("fan_outs", "seq, space, row_count, document", steps)
     }
 
-    /// Their new events must wait their turn too, or they would overtake older ones.
+    /// The spaces with deliveries still to write. Their new events must queue behind those.
     pub(crate) fn spaces_fanning_out(&mut self) -> Result<BTreeSet<SpaceSeq>> {
         match self.head.fan_outs {
             0 => Ok(BTreeSet::new()),
@@ -128,11 +128,13 @@ impl Transaction<'_> {
 
     /// Returns whether there was anything to write.
     fn fan_out_step(&mut self, spaces: &[SpaceSeq], last_event: EventSeq) -> Result<bool> {
-        let sql = "SELECT seq, row_count FROM fan_outs WHERE space IN rarray(?1) AND seq + 0 <= ?2
-                   ORDER BY space, seq LIMIT 250";
+        let sql = format!(
+            "SELECT seq, row_count FROM fan_outs WHERE space IN rarray(?1) AND seq + 0 <= ?2
+             ORDER BY space, seq LIMIT {ROWS_A_STEP}"
+        );
         let params = [Value::list(spaces.iter().map(|it| it.0)), last_event.into_value()];
         let waiting: Vec<(i64, usize)> =
-            self.db.all(sql, &params, |row| Ok((row.take()?, row.take()?)))?;
+            self.db.all(&sql, &params, |row| Ok((row.take()?, row.take()?)))?;
         let mut rows = 0;
         let fitting = waiting.iter().take_while(|(_, count)| {
             rows += count;

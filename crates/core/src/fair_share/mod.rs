@@ -8,7 +8,7 @@ mod turns;
 
 pub use self::{
     resource::{Exhausted, Permit, Resource},
-    turns::Turns,
+    turns::{Quota, Turns},
 };
 use crate::id::SpaceSeq;
 

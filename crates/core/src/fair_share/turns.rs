@@ -4,6 +4,13 @@ use std::{collections::VecDeque, hash::Hash};
 
 use foldhash::HashMap;
 
+/// How much a round may take from each owner, and from all of them together.
+#[derive(Clone, Copy)]
+pub struct Quota {
+    pub each: usize,
+    pub total: usize,
+}
+
 #[derive(Debug)]
 pub struct Turns<Owner, Item> {
     owners: VecDeque<Owner>,
@@ -44,8 +51,7 @@ impl<Owner: Copy + Eq + Hash, Item> Turns<Owner, Item> {
     /// The item that reaches a limit is still taken, so that one of any cost gets through.
     pub fn take_round(
         &mut self,
-        each: usize,
-        total: usize,
+        Quota { each, total }: Quota,
         cost: impl Fn(&Item) -> usize,
     ) -> Vec<Item> {
         let (mut taken, mut spent) = (Vec::new(), 0);
@@ -80,9 +86,9 @@ mod tests {
         (1..=5).for_each(|item| turns.push('a', item));
         turns.push('b', 10);
         turns.push('c', 20);
-        assert_eq!(turns.take_round(2, 3, |_| 1), [1, 2, 10]);
-        assert_eq!(turns.take_round(2, 100, |_| 1), [20, 3, 4]);
-        assert_eq!(turns.take_round(2, 100, |_| 1000), [5]);
+        assert_eq!(turns.take_round(Quota { each: 2, total: 3 }, |_| 1), [1, 2, 10]);
+        assert_eq!(turns.take_round(Quota { each: 2, total: 100 }, |_| 1), [20, 3, 4]);
+        assert_eq!(turns.take_round(Quota { each: 2, total: 100 }, |_| 1000), [5]);
         assert!(turns.is_empty());
     }
 }

@@ -5,19 +5,18 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use surehook_core::{
-    fair_share::{Owner, Turns},
+    fair_share::{Owner, Quota, Turns},
     scheduler::Refill,
 };
 
 use super::{Task, publish::Publish, record::Outcome};
 use crate::{Error, Result};
 
-/// For each kind of work, the rows that one owner gets in a round, and that all get together.
-const PUBLISHED_ROWS: (usize, usize) = (1024, 6144);
-const RECORDED_ROWS: (usize, usize) = (256, 4096);
-const REFILLED_ROWS: (usize, usize) = (512, 8192);
+const PUBLISHED_ROWS: Quota = Quota { each: 1024, total: 6144 };
+const RECORDED_ROWS: Quota = Quota { each: 256, total: 4096 };
+const REFILLED_ROWS: Quota = Quota { each: 512, total: 8192 };
 /// Each task is a transaction of its own.
-const TASKS: (usize, usize) = (1, 8);
+const TASKS: Quota = Quota { each: 1, total: 8 };
 
 /// Nothing is refused here. The scheduler bounds results and refills, and the rest holds permits.
 #[derive(Default)]
@@ -40,7 +39,7 @@ impl Queues {
 
 /// Whether it is more than its owner's whole turn by itself.
 pub fn is_large(publish: &Publish) -> bool {
-    publish.cost > PUBLISHED_ROWS.0
+    publish.cost > PUBLISHED_ROWS.each
 }
 
 pub struct Round {
@@ -85,13 +84,10 @@ impl Inbox {
         let mut queues = self.queues.lock();
         self.arrived.wait_while_for(&mut queues, |it| it.is_empty() && !it.is_closed, patience);
         (!queues.is_closed || !queues.is_empty()).then(|| Round {
-            outcomes: queues.outcomes.take_round(RECORDED_ROWS.0, RECORDED_ROWS.1, |_| 1),
-            publishes: queues
-                .publishes
-                .take_round(PUBLISHED_ROWS.0, PUBLISHED_ROWS.1, |it| it.cost),
-            tasks: queues.tasks.take_round(TASKS.0, TASKS.1, |_| 1),
-            refills: (queues.refills)
-                .take_round(REFILLED_ROWS.0, REFILLED_ROWS.1, |it| it.limit + it.newest),
+            outcomes: queues.outcomes.take_round(RECORDED_ROWS, |_| 1),
+            publishes: queues.publishes.take_round(PUBLISHED_ROWS, |it| it.cost),
+            tasks: queues.tasks.take_round(TASKS, |_| 1),
+            refills: queues.refills.take_round(REFILLED_ROWS, |it| it.limit + it.newest),
         })
     }
 }
